@@ -29,14 +29,17 @@ RECORD_WEIGHT = 4_096
 _OFFSET_BITS = 48
 
 
-class Record(Struct, tag=True, array_like=True):
-    """New fields go at the end, with a default. Any other change needs a new VERSION."""
+class Record(Struct, array_like=True):
+    """A stored record. Its `tag` names its kind on the wire and never changes, whatever the class is called.
+
+    New fields go at the end, with a default. Any other change needs a new VERSION.
+    """
 
 
 # The journal. Its key is the number of the sensors partition.
 
 
-class Block(Record):
+class Block(Record, tag="Block"):
     """Answers as they were issued, with the log position that they used and their samples' offsets."""
 
     tag: str
@@ -48,7 +51,7 @@ class Block(Record):
     answers: bytes
 
 
-class Parcel(Record):
+class Parcel(Record, tag="Parcel"):
     """The state of some sources. A snapshot is parcels from a `first` to a `last`."""
 
     tag: str
@@ -59,7 +62,7 @@ class Parcel(Record):
     last: bool = False
 
 
-class Left(Record):
+class Left(Record, tag="Left"):
     """These sources moved to another partition, or fell silent for longer than retention."""
 
     sources: list[str]
@@ -70,13 +73,13 @@ JournalRecord = Block | Parcel | Left
 # The calibration log.
 
 
-class Labelled(Record):
+class Labelled(Record, tag="Labelled"):
     """Accepted labels: source, start, end and class."""
 
     labels: list[tuple[str, int, int, str | None]]
 
 
-class Learnt(Record):
+class Learnt(Record, tag="Learnt"):
     """Examples that leave and join V, and the class that each run of a source's serials now has."""
 
     tag: str
@@ -85,20 +88,20 @@ class Learnt(Record):
     examples: list[bytes] = []
 
 
-class Checked(Record):
+class Checked(Record, tag="Checked"):
     """For each source, the log position and serial before which all labels have met all samples."""
 
     tag: str
     marks: dict[str, tuple[int, int]]
 
 
-class Joined(Record):
+class Joined(Record, tag="Joined"):
     """Times of a source in which every sample has a label and no other can arrive."""
 
     ranges: list[tuple[str, int, int]]
 
 
-class Horizon(Record):
+class Horizon(Record, tag="Horizon"):
     """Each source's oldest time that can still be labelled and, once some have expired, its first serial."""
 
     oldest: dict[str, int]
@@ -106,26 +109,26 @@ class Horizon(Record):
     gone: list[str] = []
 
 
-class Claimed(Record):
+class Claimed(Record, tag="Claimed"):
     """A partition has met these sources, in records with these Kafka timestamps."""
 
     partition: int
     sources: dict[str, int]
 
 
-class HandedOver(Record):
+class HandedOver(Record, tag="HandedOver"):
     partition: int
     sources: list[str]
     parcel: Parcel
 
 
-class Adopted(Record):
+class Adopted(Record, tag="Adopted"):
     """The sources handed over at this offset are now in their new partition's journal."""
 
     offset: int
 
 
-class Chunk(Record):
+class Chunk(Record, tag="Chunk"):
     """A piece of a snapshot of the shared state."""
 
     tag: str
@@ -137,7 +140,7 @@ class Chunk(Record):
 LogRecord = Labelled | Learnt | Checked | Joined | Horizon | Claimed | HandedOver | Adopted | Chunk
 
 
-class Saved(Record):
+class Saved(Record, tag="Saved"):
     """An entry of the catalog: the state at this log position is in chunks that follow the position."""
 
     tag: str

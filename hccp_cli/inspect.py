@@ -17,12 +17,12 @@ def inspect(
 ) -> None:
     """Show a model's settings, classes and sensors."""
     from hccp_engine import load_model
-    from hccp_engine.packing import FORMAT_VERSION
+    from hccp_engine.packing import VERSIONS
 
     model = load_model(model_file)
     settings = {
         "model": model.id,
-        "format": FORMAT_VERSION,
+        "format": VERSIONS["model"],
         "method": model.method,
         "trees": model.forest.n_trees,
         "seed": model.seed,

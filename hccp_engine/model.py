@@ -84,6 +84,7 @@ class Model:
 
     @cached_property
     def id(self) -> str:
+        """The start of the checksum of the bytes that the model was read from, or would be written as."""
         return sha256(self.to_bytes()).hexdigest()[:12]
 
     def cautions(self, epsilon: float) -> list[str]:
@@ -114,6 +115,11 @@ class Model:
         return result
 
     def to_bytes(self) -> bytes:
+        """A model that was read gives back the same bytes, so that saving it again keeps its id."""
+        return self._bytes
+
+    @cached_property
+    def _bytes(self) -> bytes:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         features = [self.features.baseline, self.features.projection, self.features.scaling]
         return pack("model", fields | {"features": features, "forest": self.forest.to_arrays()})
@@ -132,6 +138,7 @@ class Model:
                 fields[name] = Known.checked(fields[name], len(fields["classes"]), forest, features)
             model = cls(**fields)
             model._check()
+            vars(model)["_bytes"] = data
             return model
 
     def _check(self) -> None:

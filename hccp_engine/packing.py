@@ -9,13 +9,14 @@ import numpy as np
 
 from hccp_engine.errors import InputError
 
-FORMAT_VERSION = 1
+VERSIONS = {"model": 1, "calibration": 1, "source states": 1, "answers": 1, "examples": 1}
+"""The format that this release writes, for each stored kind. It reads that one and every earlier one."""
 _ARRAY = 1
 _NUMBER_KINDS = "biuf"
 
 
 def pack(kind: str, content: dict[str, Any]) -> bytes:
-    packed: bytes = msgpack.packb([kind, FORMAT_VERSION, content], default=_pack_array)
+    packed: bytes = msgpack.packb([kind, VERSIONS[kind], content], default=_pack_array)
     return packed
 
 
@@ -26,9 +27,9 @@ def unpacked(kind: str, data: bytes) -> Iterator[dict[str, Any]]:
         found, version, content = msgpack.unpackb(data, ext_hook=_unpack_array)
         if found != kind:
             raise InputError(f"this is not a stored {kind}")
-        if version > FORMAT_VERSION:
+        if version > VERSIONS[kind]:
             raise InputError(
-                f"this {kind} has format {version}, and this hccp reads up to {FORMAT_VERSION}: upgrade hccp"
+                f"this {kind} has format {version}, and this hccp reads up to {VERSIONS[kind]}: upgrade hccp"
             )
         yield content
     except InputError:

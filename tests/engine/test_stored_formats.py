@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hccp_engine import Answers, Monitor, load_model
+from hccp_engine import Answers, Monitor, load_model, save_model
 from hccp_engine.examples import Examples
+from hccp_engine.packing import VERSIONS
 
 FOLDER = Path(__file__).with_name("format_1")
 
@@ -22,3 +23,12 @@ def test_a_monitor_carries_on_from_format_1():
     size = monitor.calibration_size
     monitor.apply(Examples.from_bytes((FOLDER / "examples").read_bytes()))
     assert monitor.calibration_size == size + len(stored)
+
+
+def test_a_model_keeps_the_id_of_its_file_when_the_format_moves_on(monkeypatch, tmp_path):
+    stored = (FOLDER / "model").read_bytes()
+    monkeypatch.setitem(VERSIONS, "model", VERSIONS["model"] + 1)
+    model = load_model(FOLDER / "model")
+    save_model(model, tmp_path / "again")
+    assert model.id == stored[len(b"HCCP-MODEL\n") :].hex()[:12]
+    assert (tmp_path / "again").read_bytes() == stored
