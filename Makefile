@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+KERNEL_PACKAGES := hccp_engine hccp_bus
 
 .PHONY: demo test chaos bench lint install clean
 
@@ -21,6 +22,7 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 install: $(INSTALLED)
 
@@ -30,9 +32,9 @@ clean:
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-# Numba's cache notices a change only in a kernel's own file, so any change to the engine empties it.
-.venv/kernels: $(wildcard hccp_engine/*.py) | $(BIN)/pip
-	@rm -f hccp_engine/__pycache__/*.nb[ic]
+# Numba's cache notices a change only in a kernel's own file, so any change to its package empties it.
+.venv/kernels: $(shell find $(KERNEL_PACKAGES) -name '*.py') | $(BIN)/pip
+	@find $(KERNEL_PACKAGES) -name '*.nb[ic]' -delete
 	@touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt | .venv/kernels

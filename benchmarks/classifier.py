@@ -6,7 +6,7 @@ from benchmarks.environments import named
 from benchmarks.timing import batches, duration, figure, median_seconds, one_core, print_table
 from benchmarks.workbench import Workbench
 from hccp_engine import HCCPClassifier
-from hccp_engine.paper import paper_samples
+from hccp_engine.evaluation.reproduction.experiments import paper_samples
 
 BATCH = 256
 _WORK = {

@@ -12,10 +12,10 @@ from benchmarks.monitors import PCA_METHOD, pca_openings, qda_predictions
 from benchmarks.timing import print_table
 from benchmarks.workbench import Plant, Workbench
 from hccp_engine import Model, Table, train
-from hccp_engine.backtest import Backtest, backtest
-from hccp_engine.schedule import schedule
-from hccp_engine.states import SourceStates
-from hccp_engine.summary import summarise
+from hccp_engine.evaluation.backtest import Backtest, backtest
+from hccp_engine.evaluation.schedule import schedule
+from hccp_engine.evaluation.summary import summarise
+from hccp_engine.live.source_state import SourceStates
 
 # These barely move any sensor, and the literature on TEP leaves them out of detection delays.
 _FAINT = ("fault_03", "fault_09", "fault_15")

@@ -22,7 +22,7 @@ import msgspec
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from consumers.topics import INTERNAL_TOPICS
+from consumers.storage.topics import INTERNAL_TOPICS
 from hccp_bus.local.cluster import LocalKafka
 from hccp_bus.local.processes import Children, free_port
 from hccp_bus.settings import Settings

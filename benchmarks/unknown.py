@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.timing import print_table
 from benchmarks.workbench import Plant, Workbench
 from hccp_engine import Monitor, train
-from hccp_engine.backtest import backtest
+from hccp_engine.evaluation.backtest import backtest
 
 _LEFT_OUT = ("fault_01", "fault_02", "fault_04", "fault_06", "fault_07", "fault_14")
 

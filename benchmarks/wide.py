@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.classifier import BATCH, time_calls
 from benchmarks.timing import batches, duration, median_seconds, one_core, print_table, seconds
 from benchmarks.workbench import Workbench
-from hccp_bus import codec
-from hccp_bus.batches import SampleDecoder, encode_alarms
+from hccp_bus.codecs import codec
+from hccp_bus.codecs.batches import SampleDecoder, encode_alarms
 from hccp_engine import Answers, HCCPClassifier, Monitor, Table, train
 
 _USUAL: dict[str, Any] = {"sensors": 52, "classes": 22}

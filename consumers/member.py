@@ -9,18 +9,19 @@ import time
 from contextlib import closing
 from itertools import takewhile
 
-from consumers import labelling, moving
-from consumers.connection import Connection
-from consumers.group import Assignment, Group
-from consumers.lessons import Lessons
-from consumers.metrics import Metrics
+from consumers.labels import intake
+from consumers.labels.reconcile import Lessons
+from consumers.ops.housekeeping import Survey
+from consumers.ops.metrics import Metrics
 from consumers.options import Options
-from consumers.outbox import Outbox
-from consumers.ownership import Owned, Ownership
-from consumers.records import Saved, make_layout, read_tag
-from consumers.scoring import Scorer
-from consumers.survey import Survey
-from consumers.transaction import Transactions
+from consumers.scorer import Scorer
+from consumers.state import handover
+from consumers.state.ownership import Owned, Ownership
+from consumers.storage.records import Saved, make_layout, read_tag
+from consumers.transport.connection import Connection
+from consumers.transport.group import Assignment, Group
+from consumers.transport.outbox import Outbox
+from consumers.transport.transaction import Transactions
 from hccp_bus.topics import LABELS
 from hccp_engine.errors import InputError
 from hccp_engine.model import Model
@@ -134,7 +135,7 @@ class Member:
                 self._scorer.score(outbox, each.shard, each.feed, most, self._log.position, knows_homes)
         self._scoring_seconds += time.monotonic() - began
         if labels_turn:
-            hurry = self._take_labels(outbox) >= labelling.MANY_LABELS or not settled
+            hurry = self._take_labels(outbox) >= intake.MANY_LABELS or not settled
             self._labels_turn = 0 if hurry else began + _LABELS_EVERY_SECONDS
 
     def _join(self, outbox: Outbox) -> None:
@@ -156,14 +157,14 @@ class Member:
 
         if owned.journal_starts != self._survey.journal_starts:
             owned.journal_starts = self._survey.journal_starts
-            gone += moving.expire(outbox, shard, owned.journal_starts)
-        adopted = moving.adopt(outbox, shard)
+            gone += handover.expire(outbox, shard, owned.journal_starts)
+        adopted = handover.adopt(outbox, shard)
         if owned.lost_state:
             owned.lost_state = False
-            gone += moving.write_off(outbox, shard, self._survey.retention)
+            gone += handover.write_off(outbox, shard, self._survey.retention)
         # What has just arrived gets its turn to be scored before it can be claimed back.
         if not adopted:
-            gone += moving.hand_over(outbox, shard, feed, is_drained)
+            gone += handover.hand_over(outbox, shard, feed, is_drained)
         owned.joiner.forget(gone)
         return bool(gone)
 
@@ -178,7 +179,7 @@ class Member:
             # Labels that are ahead of a backlog of samples wait in Kafka, not in every member's memory.
             clock = min(behind)
             batches = [list(takewhile(lambda record: record.timestamp <= clock, batch)) for batch in batches]
-        accepted = labelling.submit(outbox, batches, self._shared, self._bus.format, self._log.catch_up)
+        accepted = intake.submit(outbox, batches, self._shared, self._bus.format, self._log.catch_up)
         if accepted is None:
             return 0
         for feed, batch in zip(feeds, batches, strict=True):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from consumers.records import make_tag
-from consumers.shared import Shared
-from hccp_engine.calibration_live import Guarantee
+from consumers.state.replicated import Shared
+from consumers.storage.records import make_tag
+from hccp_engine.live.calibration import Guarantee
 from hccp_engine.model import Model
 from hccp_engine.monitor import Monitor
 

@@ -9,12 +9,12 @@ from contextlib import ExitStack
 import numpy as np
 from kafka.errors import AuthorizationError, InvalidSessionTimeoutError, KafkaError
 
-from consumers.connection import Connection
-from consumers.endpoints import Health
 from consumers.member import Member
-from consumers.memory import Collector
-from consumers.metrics import Metrics
+from consumers.ops.endpoints import Health
+from consumers.ops.gc_tuning import Collector
+from consumers.ops.metrics import Metrics
 from consumers.options import Options
+from consumers.transport.connection import Connection
 from hccp_bus.errors import MissingTopics, Unreachable
 from hccp_bus.settings import Settings
 from hccp_engine.errors import InputError

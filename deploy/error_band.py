@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hccp_engine import load_model, read_table, tep
-from hccp_engine.backtest import Backtest, backtest
-from hccp_engine.schedule import parse_label_delay, schedule
+from hccp_engine.evaluation.backtest import Backtest, backtest
+from hccp_engine.evaluation.schedule import parse_label_delay, schedule
 
 SLACK = 1.25
 

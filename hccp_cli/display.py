@@ -1,9 +1,6 @@
 """Putting other people's text on a terminal."""
 
 import sys
-from datetime import UTC, datetime, timedelta
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def printable(text: str) -> str:
@@ -16,10 +13,3 @@ def printable(text: str) -> str:
 def note(text: str) -> None:
     """Tell the user something on standard error, which leaves standard output to the result."""
     print(printable(text), file=sys.stderr, flush=True)
-
-
-def iso_time(milliseconds: int) -> str:
-    moment = EPOCH + timedelta(milliseconds=milliseconds)
-    return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds").replace(
-        "+00:00", "Z"
-    )

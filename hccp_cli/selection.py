@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from hccp_cli.label import parse_time
 from hccp_cli.options import Options
 from hccp_engine.errors import InputError
+from hccp_engine.times import parse_time
 
 
 def _selection(

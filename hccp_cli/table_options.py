@@ -95,7 +95,7 @@ def load_table(
         faults: the runs of `tep` to take.
     """
     from hccp_engine import tep
-    from hccp_engine.reading import read_table
+    from hccp_engine.io.reading import read_table
 
     keywords = asdict(options)
     folder = keywords.pop("tep_dir")

@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hccp_engine.answers import Answers
-    from hccp_engine.classifier import HCCPClassifier
     from hccp_engine.errors import InputError
+    from hccp_engine.io.reading import read_table
     from hccp_engine.model import Model
     from hccp_engine.model_file import load_model, save_model
     from hccp_engine.monitor import Monitor
-    from hccp_engine.reading import read_table
+    from hccp_engine.paper.classifier import HCCPClassifier
     from hccp_engine.table import Table
-    from hccp_engine.training import train
+    from hccp_engine.training.train import train
 
 _MODULES = {
     "Answers": "answers",
-    "HCCPClassifier": "classifier",
+    "HCCPClassifier": "paper.classifier",
     "InputError": "errors",
     "Model": "model",
     "Monitor": "monitor",
     "Table": "table",
     "load_model": "model_file",
-    "read_table": "reading",
+    "read_table": "io.reading",
     "save_model": "model_file",
-    "train": "training",
+    "train": "training.train",
 }
 
 __all__ = [

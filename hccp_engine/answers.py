@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hccp_engine.incidents import IncidentEvent
-from hccp_engine.packing import pack, require, unpacked
+from hccp_engine.incidents.events import IncidentEvent
+from hccp_engine.io.packing import pack, require, unpacked
 
 STATUSES = ("normal", "fault", "uncertain", "unknown")
 
@@ -22,6 +22,11 @@ _COLUMNS = (
     "credibility",
     "status",
 )
+
+
+def missed(sets: NDArray[np.bool_], truth: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Whether each set lacks its true class: a column of `sets`, or -1 for a class that has none."""
+    return np.asarray((truth < 0) | ~sets[np.arange(len(truth)), truth])
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hccp_engine.packing import pack, require, unpacked
+from hccp_engine.io.packing import pack, require, unpacked
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hccp_engine.baseline import Baseline
-from hccp_engine.channels import Projection
-from hccp_engine.features import Features, Signatures
-from hccp_engine.forest import Forest, Leaves
+from hccp_engine.features.baseline import Baseline
+from hccp_engine.features.channels import Projection
+from hccp_engine.features.pipeline import Features, Signatures
+from hccp_engine.features.smoothing import Scaling
+from hccp_engine.io.packing import pack, require, unpacked
 from hccp_engine.limits import MAX_CLASSES
-from hccp_engine.packing import pack, require, unpacked
-from hccp_engine.smoothing import Scaling
+from hccp_engine.proximity.forest import Forest, Leaves
 
 Method = Literal["live", "paper"]
 

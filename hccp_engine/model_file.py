@@ -4,8 +4,8 @@ from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 
-from hccp_engine.atomic import written_atomically
 from hccp_engine.errors import InputError
+from hccp_engine.io.atomic import written_atomically
 from hccp_engine.model import Model
 
 _SIGNATURE = b"HCCP-MODEL\n"

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hccp_engine.answers import STATUSES, Answers
-from hccp_engine.calibration_live import Guarantee
-from hccp_engine.context import SKIP
+from hccp_engine._native.hashing import name_codes, sample_keys
+from hccp_engine._native.jit import kernel
+from hccp_engine.answers import STATUSES, Answers, missed
 from hccp_engine.errors import InputError
 from hccp_engine.examples import Examples
-from hccp_engine.hashing import name_codes, sample_keys
-from hccp_engine.incidents import IncidentEvent
-from hccp_engine.jit import kernel
-from hccp_engine.knowledge import Knowledge
+from hccp_engine.features.context import SKIP
+from hccp_engine.incidents.detector import UNREADABLE, describe, weigh
+from hccp_engine.incidents.events import IncidentEvent
+from hccp_engine.incidents.explain import explained
+from hccp_engine.live.calibration import Guarantee
+from hccp_engine.live.learned_state import Knowledge
+from hccp_engine.live.neighbours import THINNING
+from hccp_engine.live.score import score
+from hccp_engine.live.source_state import CHUNK, Names, SourceStates, checked
 from hccp_engine.model import Model, as_readings
-from hccp_engine.neighbours import THINNING
-from hccp_engine.reasons import explained
-from hccp_engine.scoring import score
-from hccp_engine.states import CHUNK, Names, SourceStates, checked
-from hccp_engine.watching import UNREADABLE, describe, weigh
 
 _NORMAL, _FAULT, _UNCERTAIN, _UNKNOWN = range(len(STATUSES))
 
@@ -132,7 +132,7 @@ class Monitor:
             sources=answers.sources,
             times=answers.times,
             labels=np.array([spelling[name] for name in names], object),
-            missed=(column < 0) | ~answers.sets[rows, column],
+            missed=missed(answers.sets, column),
             usable=usable,
             scores=np.where((column >= 0) & issued, evidence["scores"][rows, column], np.float32(np.nan)),
             seen=evidence["seen"],

@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack, suppress
 
-from hccp_bus import codec
+from hccp_bus.codecs import codec
 from hccp_bus.errors import Refused
 from hccp_bus.messages import Alarm, Incident, Label
 from hccp_bus.reader import Reader, latest_records

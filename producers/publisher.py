@@ -2,7 +2,8 @@
 
 from typing import Any, Self
 
-from hccp_bus import clients, codec
+from hccp_bus import clients
+from hccp_bus.codecs import codec
 from hccp_bus.messages import Label, Sample
 from hccp_bus.settings import Settings
 from hccp_bus.topics import LABELS, SENSORS, TopicSpec, partition_counts

@@ -14,14 +14,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from hccp_bus import codec
+from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Identity
 from hccp_bus.reader import Reader, latest_records
 from hccp_bus.rejected import Rejection
 from hccp_bus.settings import Settings
 from hccp_bus.topics import ALARMS, LABELS, REJECTED, SENSORS
-from hccp_engine.schedule import LabelDelay
+from hccp_engine.evaluation.schedule import LabelDelay
 from producers.publisher import Publisher
 from producers.script import Script
 

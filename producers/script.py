@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hccp_bus.messages import Label, Sample
-from hccp_engine.schedule import LabelDelay, schedule
+from hccp_engine.evaluation.schedule import LabelDelay, schedule
 from hccp_engine.table import Table
 
 _SECOND = 1_000

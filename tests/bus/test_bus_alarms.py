@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from support.pumps import SENSORS, pump_model, pumps
 
-from hccp_bus.batches import encode_alarms
-from hccp_bus.codec import encode_incident
+from hccp_bus.codecs.batches import encode_alarms
+from hccp_bus.codecs.codec import encode_incident
 from hccp_bus.messages import json_schema
 from hccp_engine import Monitor
 from hccp_engine.answers import STATUSES

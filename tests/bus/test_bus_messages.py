@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hccp_bus import codec
-from hccp_bus.batches import SampleDecoder
+from hccp_bus.codecs import codec
+from hccp_bus.codecs.batches import SampleDecoder
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import BY_TOPIC, LATEST_TIME, MAX_RECORD_BYTES, REASONS, Label, json_schema
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from support.commands import HCCP, hccp, still_running, wait_until
 
 from hccp_bus.messages import Alarm
-from hccp_cli.demo_view import Board
+from hccp_cli.demo.view import Board
 
 
 @pytest.mark.kafka

@@ -9,9 +9,13 @@ from support.members import train_model
 
 from hccp_bus.local.processes import free_port
 from hccp_cli.display import printable
-from hccp_cli.main import COMMANDS, build
+from hccp_cli.main import build
 
-NAMES = [name for names in COMMANDS.values() for name in names]
+NAMES = [
+    f"{name} {word}".strip()
+    for name, command in build().commands.items()
+    for word in getattr(command, "commands", [""])
+]
 
 
 def options(name):

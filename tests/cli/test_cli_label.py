@@ -4,9 +4,9 @@ from support.records import messages_of
 
 from hccp_bus.messages import Label
 from hccp_bus.topics import create_topics
-from hccp_cli.label import parse_time
 from hccp_cli.main import main
 from hccp_engine.errors import InputError
+from hccp_engine.times import parse_time
 
 NOON = 1_767_268_800_000
 

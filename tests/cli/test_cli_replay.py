@@ -15,7 +15,7 @@ from support.commands import error_line, hccp, wait_until
 from support.pumps import START, STEP, member, pump_model, pumps, write_csv
 from support.records import messages_of, records_of
 
-from hccp_bus import codec
+from hccp_bus.codecs import codec
 from hccp_bus.messages import Label
 from hccp_bus.reader import Reader
 from hccp_bus.settings import Settings

@@ -4,7 +4,7 @@ import pytest
 from matplotlib.image import imread
 
 from hccp_cli.main import main
-from hccp_engine import paper
+from hccp_engine.evaluation.reproduction import experiments
 
 
 def run(capsys, *arguments):
@@ -26,11 +26,11 @@ def test_every_method_keeps_its_promise_at_the_papers_size(tmp_path, capsys):
 
 
 def test_tables_name_the_methods_and_the_plots(tmp_path, capsys, monkeypatch):
-    values, classes = paper.paper_samples()
-    monkeypatch.setattr(paper, "paper_samples", lambda _: (values[::20], classes[::20]))
+    values, classes = experiments.paper_samples()
+    monkeypatch.setattr(experiments, "paper_samples", lambda _: (values[::20], classes[::20]))
     code, out, err = run(capsys, "--out", tmp_path)
     assert code == 0
-    assert [line.split()[1] for line in out.splitlines()[-3:]] == list(paper.METHODS)
+    assert [line.split()[1] for line in out.splitlines()[-3:]] == list(experiments.METHODS)
     assert str(tmp_path / "paper-figure-3.png") in err
 
 

@@ -6,7 +6,7 @@ from support.files import write
 
 from hccp_cli.table_options import TableOptions, load_table
 from hccp_engine import InputError
-from hccp_engine.reading.options import ReadOptions
+from hccp_engine.io.reading.options import ReadOptions
 
 
 def test_every_keyword_of_the_reader_that_a_model_does_not_give_is_an_option():

@@ -20,7 +20,8 @@ import yaml
 from support.commands import HCCP, wait_until
 from support.monitoring import DEPLOY, dashboards, load, manifests, output_of, program, rules
 
-from hccp_bus import clients, codec
+from hccp_bus import clients
+from hccp_bus.codecs import codec
 from hccp_bus.local.processes import Children, free_port
 from hccp_bus.messages import Alarm, Label
 from hccp_bus.reader import Reader

@@ -9,7 +9,7 @@ import yaml
 from support.monitoring import DEPLOY, output_of, program
 
 from hccp_engine import tep, train
-from hccp_engine.backtest import backtest
+from hccp_engine.evaluation.backtest import backtest
 
 STEP_MINUTES = 6
 DELAY = 20

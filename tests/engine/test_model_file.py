@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.plants import campaign, plant_model, score
 
 from hccp_engine import InputError, Model, Monitor, load_model, save_model
-from hccp_engine.atomic import written_atomically
+from hccp_engine.io.atomic import written_atomically
 
 LIVE = campaign(1, seed=2).take(np.arange(110, 140))
 SIGNATURE = b"HCCP-MODEL\n"

@@ -6,8 +6,8 @@ from support.plants import STEP, campaign, plant, plant_model, score
 
 from hccp_engine import Answers, InputError, Monitor, train
 from hccp_engine.answers import STATUSES
-from hccp_engine.calibration_live import WINDOW
 from hccp_engine.examples import Examples
+from hccp_engine.live.calibration import WINDOW
 
 both_methods = pytest.mark.parametrize("method", ["live", "paper"])
 LIVE = campaign(1, seed=2, side_by_side=True)

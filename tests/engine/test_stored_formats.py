@@ -6,7 +6,7 @@ import numpy as np
 
 from hccp_engine import Answers, Monitor, load_model, save_model
 from hccp_engine.examples import Examples
-from hccp_engine.packing import VERSIONS
+from hccp_engine.io.packing import VERSIONS
 
 FOLDER = Path(__file__).with_name("format_1")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hccp_engine.forest import Forest
+from hccp_engine.proximity.forest import Forest
 
 
 def comb_forest(n_trees, n_leaves):

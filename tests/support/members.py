@@ -19,10 +19,10 @@ from kafka.errors import KafkaTimeoutError
 from prometheus_client.parser import text_string_to_metric_families
 from support.commands import HCCP, kafka_options, wait_until
 
-from consumers.published import Selection
-from consumers.records import Learnt, LogRecord, decode
-from consumers.topics import CALIBRATION, INTERNAL_TOPICS
-from consumers.verify import verify
+from consumers.storage.records import Learnt, LogRecord, decode
+from consumers.storage.topics import CALIBRATION, INTERNAL_TOPICS
+from consumers.tools.compare import Selection
+from consumers.tools.verify import verify
 from hccp_bus import clients
 from hccp_bus.local.processes import Children, free_port
 from hccp_bus.reader import Reader

@@ -2,7 +2,8 @@
 
 from contextlib import closing
 
-from hccp_bus import clients, codec
+from hccp_bus import clients
+from hccp_bus.codecs import codec
 from hccp_bus.messages import BY_TOPIC
 from hccp_bus.reader import Reader
 from hccp_bus.topics import TopicSpec

@@ -14,10 +14,11 @@ from pathlib import Path
 
 from kafka import KafkaProducer
 
-from consumers import calibration, shard
-from consumers.lessons import Lessons
+from consumers.labels.reconcile import Lessons
 from consumers.member import Member
-from consumers.transaction import Transactions
+from consumers.state import partition
+from consumers.storage import control_log
+from consumers.transport.transaction import Transactions
 from hccp_cli.main import main
 
 CUE = Path(sys.argv.pop(1))
@@ -70,8 +71,8 @@ around(
     lambda producer: reach("committed", producer),
 )
 around(Member, "step", hang)
-around(shard.Shard, "replay", lambda *_: time.sleep(cue().get("replay_seconds", 0)))
+around(partition.Shard, "replay", lambda *_: time.sleep(cue().get("replay_seconds", 0)))
 around(Lessons, "study", lambda *_: time.sleep(cue().get("study_seconds", 0)))
 if size := cue().get("snapshot_bytes"):
-    calibration._SNAPSHOT_AFTER_BYTES = shard._SNAPSHOT_AFTER_BYTES = size
+    control_log._SNAPSHOT_AFTER_BYTES = partition._SNAPSHOT_AFTER_BYTES = size
 main()

@@ -1,0 +1,1 @@
+"""The path of a label: from the labels topic to the samples that it covers."""

@@ -1,0 +1,1 @@
+"""What a member holds in memory, and how it is rebuilt and handed over."""

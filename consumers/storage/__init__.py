@@ -1,0 +1,1 @@
+"""The internal topics and their records."""

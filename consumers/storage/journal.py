@@ -1,0 +1,83 @@
+"""Blocks of answers, as the journal keeps them for labels that come later."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kafka import TopicPartition
+from msgspec.structs import replace
+
+from consumers.storage.records import RECORD_WEIGHT, Block, JournalRecord, decode, make_address, read_address
+from consumers.transport.cluster import Cursor
+from hccp_engine.answers import Answers
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A block, decoded.
+
+    Attributes:
+        rows: each source's rows of `answers`. Their serials count up from the block's `first_serials`.
+        weight: what the entry costs to keep, in bytes.
+    """
+
+    block: Block
+    answers: Answers
+    rows: dict[str, list[int]]
+    weight: int
+
+    @classmethod
+    def of(cls, block: Block, answers: Answers | None = None) -> "Entry":
+        answers = Answers.from_bytes(block.answers) if answers is None else answers
+        weight = len(block.answers) + RECORD_WEIGHT
+        return cls(replace(block, answers=b""), answers, rows_by_source(answers.sources.tolist()), weight)
+
+
+def rows_by_source(sources: Iterable[str]) -> dict[str, list[int]]:
+    rows: defaultdict[str, list[int]] = defaultdict(list)
+    for row, source in enumerate(sources):
+        rows[source].append(row)
+    return dict(rows)
+
+
+class Cache:
+    """A partition's latest blocks, with none left out, so that prompt labels need no fetch."""
+
+    def __init__(self) -> None:
+        self._addresses: list[int] = []
+        self._entries: list[Entry] = []
+        self._weight = 0
+
+    def add(self, address: int, entry: Entry, limit: int) -> None:
+        self._addresses.append(address)
+        self._entries.append(entry)
+        self._weight += entry.weight
+        while self._weight > limit:
+            self._weight -= self._entries.pop(0).weight
+            del self._addresses[0]
+
+    def first(self, start: int, end: int) -> tuple[int, Entry] | None:
+        """The first block in a range of addresses, unless the range reaches outside the cache."""
+        if not self._addresses or start < self._addresses[0] or end > self._addresses[-1]:
+            return None
+        index = bisect_left(self._addresses, start)
+        return self._addresses[index], self._entries[index]
+
+
+class Journal:
+    def __init__(self, topic: str, cursor: Cursor) -> None:
+        self._topic, self.cursor = topic, cursor
+
+    def partition(self, number: int) -> TopicPartition:
+        return TopicPartition(self._topic, number)
+
+    def fetch(self, start: int, end: int) -> tuple[list[Block], int]:
+        """The first few blocks in a range of addresses, and the last address that has now been read."""
+        number, offset = read_address(start)
+        raws, position = self.cursor.read_kept(self.partition(number), offset)
+        records = [
+            decode(raw.value, JournalRecord) for raw in raws if make_address(number, raw.offset) <= end
+        ]
+        blocks = [record for record in records if isinstance(record, Block)]
+        return blocks, min(make_address(number, position) - 1, end)

@@ -1,0 +1,1 @@
+"""Talking to Kafka: the group, reads and transactions."""

@@ -1,0 +1,36 @@
+"""The clients that reading the internal topics takes."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from typing import Any
+
+from consumers.state.replicated import Shared
+from consumers.storage.control_log import CalibrationLog, Catalog
+from consumers.storage.journal import Journal
+from consumers.storage.topics import INTERNAL_TOPICS, JOURNAL
+from consumers.transport.cluster import Cluster, Cursor
+from hccp_bus.settings import Settings
+from hccp_bus.topics import PUBLIC_TOPICS, TopicSpec, partition_counts
+
+
+class Connection:
+    """Closing `stack` closes every client, also when connecting fails half way."""
+
+    def __init__(self, stack: ExitStack, bus: Settings) -> None:
+        partition_counts(bus, (*PUBLIC_TOPICS, *INTERNAL_TOPICS))
+        self.stack, self.bus = stack, bus
+        self.cluster = stack.enter_context(closing(Cluster(bus)))
+        self.cursor = stack.enter_context(closing(Cursor(bus)))
+        self.journal = Journal(bus.topic(JOURNAL.name), self.cursor)
+        self.catalog = Catalog(bus, self.cluster, self.cursor)
+
+    def read_topic(self, spec: TopicSpec) -> Iterator[Any]:
+        """Every committed record that a topic holds now, a partition at a time."""
+        partitions = self.cluster.partitions(spec)
+        starts, ends = self.cluster.starts(partitions), self.cluster.ends(partitions)
+        for partition in partitions:
+            yield from self.cursor.records(partition, starts[partition], ends[partition])
+
+    def follow_log(self, shared: Shared) -> CalibrationLog:
+        cursor = self.stack.enter_context(closing(Cursor(self.bus, follows=True)))
+        return CalibrationLog(shared, self.catalog, self.cluster, cursor)

@@ -1,0 +1,189 @@
+"""Membership of the consumer group, and the records that it brings."""
+
+import logging
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, TopicPartition
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
+from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
+
+from consumers.storage.topics import group_name
+from consumers.transport.cluster import REQUEST_MS, Cluster
+from hccp_bus import clients
+from hccp_bus._kafka_python.bulk_fetch import speed_up
+from hccp_bus._kafka_python.fetch_ahead import fetch_ahead
+from hccp_bus.errors import Unreachable
+from hccp_bus.settings import Settings
+from hccp_bus.topics import LABELS, SENSORS, TopicSpec
+
+log = logging.getLogger(__name__)
+
+_WAITING_BYTES = 16 << 20
+_OFFSET_SECONDS = 30
+_CLIENT = "hccp/"
+
+
+@dataclass
+class Feed:
+    """A partition that this member owns.
+
+    Attributes:
+        waiting: records fetched and not yet taken.
+        position: the offset to commit; None until the feed is started.
+        note: text that is committed with the offset.
+        clock: the Kafka timestamp of the last record taken.
+        skipped: offsets lost to retention and not yet counted.
+    """
+
+    topic: TopicSpec
+    partition: TopicPartition
+    committed: OffsetAndMetadata | None
+    waiting: list[Any] = field(default_factory=list)
+    position: int | None = None
+    note: str = ""
+    clock: int = 0
+    skipped: int = 0
+
+    def take(self, count: int) -> list[Any]:
+        taken, self.waiting = self.waiting[:count], self.waiting[count:]
+        if taken:
+            self.position, self.clock = taken[-1].offset + 1, taken[-1].timestamp
+        return taken
+
+    def offset(self) -> OffsetAndMetadata:
+        return OffsetAndMetadata(self.position, self.note, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    membership: ConsumerGroupMetadata
+    partitions: list[TopicPartition]
+
+
+class Group(ConsumerRebalanceListener):  # type: ignore[misc]
+    """`assignment` is None during a rebalance, and a new object after each."""
+
+    def __init__(
+        self, bus: Settings, cluster: Cluster, tag: str, session_seconds: float, poll_seconds: float
+    ) -> None:
+        self.assignment: Assignment | None = None
+        self.feeds: dict[TopicPartition, Feed] = {}
+        self._name, self._cluster = group_name(bus), cluster
+        self._revoked, self._patience = time.monotonic(), poll_seconds + session_seconds + REQUEST_MS / 1000
+        self._specs = {bus.topic(spec.name): spec for spec in (SENSORS, LABELS)}
+        self._consumer = clients.consumer(
+            bus,
+            group_id=self._name,
+            client_id=_CLIENT + tag,
+            partition_assignment_strategy=[RangePartitionAssignor],
+            auto_offset_reset="none",
+            session_timeout_ms=round(session_seconds * 1000),
+            heartbeat_interval_ms=min(500, round(session_seconds * 250)),
+            max_poll_interval_ms=round(poll_seconds * 1000),
+            request_timeout_ms=REQUEST_MS,
+            retry_backoff_ms=20,
+            fetch_max_wait_ms=100,
+            fetch_max_bytes=8 << 20,
+            max_partition_fetch_bytes=2 << 20,
+            # A partition with records left in the client is left out of the next fetch, which then waits.
+            max_poll_records=sys.maxsize,
+        )
+        speed_up(self._consumer)
+        fetch_ahead(self._consumer)
+        self._consumer.subscribe(list(self._specs), listener=self)
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=2_000)
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self.assignment, self._revoked = None, time.monotonic()
+        # When added partitions cause the rebalance and it outlasts one poll, the client forgets to finish it.
+        self._consumer._coordinator.request_rejoin()
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        """Runs on the client's IO thread, so it must not wait for anything."""
+        for partition in assigned:
+            self._consumer.pause(partition)
+            # Without a position the client looks up the committed one, and may keep a stale reply.
+            self._consumer.seek(partition, 0)
+        # Read later, this could be the blank membership of an evicted member, which the broker doesn't check.
+        self.assignment = Assignment(self._consumer.group_metadata(), sorted(assigned))
+
+    def open_feeds(self, assignment: Assignment) -> None:
+        """Look up what is committed. The broker answers once no open transaction can change it."""
+        self.feeds = {
+            partition: Feed(self._specs[partition.topic], partition, self._committed(partition))
+            for partition in assignment.partitions
+        }
+
+    def start(self, feed: Feed, otherwise: int | None = None) -> None:
+        """Read from the committed offset, or else from `otherwise`, or else from the start."""
+        feed.position = feed.committed.offset if feed.committed else otherwise
+        if feed.position is None:
+            feed.position = self._cluster.starts([feed.partition])[feed.partition]
+        self._consumer.seek(feed.partition, feed.position)
+
+    def poll(self, seconds: float) -> None:
+        before = self.assignment
+        if before:
+            self._hold_full_feeds()
+        elif time.monotonic() > self._revoked + self._patience:
+            raise Unreachable(f"the group did not finish a rebalance within {self._patience:.0f} s")
+        try:
+            # A join that ends between two polls is started again, so a rebalance gets long ones.
+            fetched = self._consumer.poll(seconds * 1000 if before else 250)
+        except OffsetOutOfRangeError as error:
+            for partition, offset in error.args[0].items():
+                self._recover(self.feeds[partition], offset)
+            return
+        if self.assignment is before:
+            for partition, records in fetched.items():
+                self.feeds[partition].waiting += records
+
+    def lag(self, feed: Feed, end: int) -> int:
+        if feed.position is None:
+            return max(end - feed.committed.offset, 0) if feed.committed else 0
+        fetched = self._consumer.position(feed.partition, timeout_ms=0) or feed.position
+        return max(end - fetched, 0) + len(feed.waiting)
+
+    def tags(self) -> set[str]:
+        """The models and settings of all members."""
+        return {name.removeprefix(_CLIENT) for name in self._cluster.client_ids(self._name)}
+
+    def _committed(self, partition: TopicPartition) -> OffsetAndMetadata | None:
+        try:
+            return self._consumer.committed(partition, metadata=True, timeout_ms=_OFFSET_SECONDS * 1000)
+        except KafkaTimeoutError:
+            raise Unreachable(
+                f"Kafka withheld the offset of {partition.topic}-{partition.partition} for "
+                f"{_OFFSET_SECONDS} s; if this repeats while the brokers are up, a transaction hangs: "
+                "see `kafka-transactions.sh find-hanging`"
+            ) from None
+
+    def _hold_full_feeds(self) -> None:
+        for feed in self.feeds.values():
+            size = len(feed.waiting) * (len(feed.waiting[-1].value or b"") + 200) if feed.waiting else 0
+            if feed.position is None or size > _WAITING_BYTES / len(self.feeds):
+                self._consumer.pause(feed.partition)
+            else:
+                self._consumer.resume(feed.partition)
+
+    def _recover(self, feed: Feed, offset: int) -> None:
+        start, end = self._cluster.extent(feed.partition)
+        where = {"topic": feed.partition.topic, "partition": feed.partition.partition, "offset": offset}
+        if offset < start:
+            feed.skipped += start - offset
+            log.error("retention deleted %d records before they were read", start - offset, extra=where)
+        elif offset > end:
+            log.error(
+                "the partition ends before the committed offset; reading it from the start", extra=where
+            )
+        else:
+            return
+        self._consumer.seek(feed.partition, start)
+        if not feed.waiting:
+            feed.position = start

@@ -1,0 +1,1 @@
+"""Everything that reaches into kafka-python's private names."""

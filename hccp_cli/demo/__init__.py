@@ -1,0 +1,1 @@
+"""The steps and the display of `hccp demo`."""

@@ -1,0 +1,1 @@
+"""Compiled building blocks that give the same bits on every processor."""

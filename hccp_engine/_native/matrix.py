@@ -1,0 +1,31 @@
+"""A matrix product that adds in one fixed order, which BLAS does not promise."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hccp_engine._native.jit import kernel
+from hccp_engine._native.simd import FLOAT_LANES, TILE_ROWS, TILE_VECTORS, many_rows_times, one_row_times
+
+Floats = NDArray[np.float32]
+
+
+@kernel
+def multiply(left: Floats, right: Floats, out: Floats) -> None:
+    """Each element is summed from the first term to the last, whichever way the work is tiled."""
+    (rows, inner), width = left.shape, right.shape[1]
+    if width < FLOAT_LANES:
+        out[:] = 0
+        for row in range(rows):
+            for i in range(inner):
+                for j in range(width):
+                    out[row, j] += left[row, i] * right[i, j]
+        return
+    # A tile that would pass the edge is moved back, and works out some elements a second time.
+    if rows >= TILE_ROWS:
+        for column in range(0, width, FLOAT_LANES):
+            for row in range(0, rows, TILE_ROWS):
+                many_rows_times(left, right, out, min(row, rows - TILE_ROWS), column)
+    else:
+        for row in range(rows):
+            for column in range(0, width, TILE_VECTORS * FLOAT_LANES):
+                one_row_times(left, right, out, row, column)

@@ -1,0 +1,1 @@
+"""Playing a table through a monitor, and judging the result."""

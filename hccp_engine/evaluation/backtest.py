@@ -1,0 +1,143 @@
+"""Playing a table through a monitor, as the service would see it, and keeping every answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hccp_engine.answers import Answers
+from hccp_engine.errors import InputError
+from hccp_engine.evaluation.schedule import LabelDelay, schedule
+from hccp_engine.evaluation.summary import summarise
+from hccp_engine.incidents.events import IncidentEvent
+from hccp_engine.limits import MAX_CLASSES
+from hccp_engine.live.calibration import Guarantee
+from hccp_engine.model import Model
+from hccp_engine.monitor import Monitor
+from hccp_engine.table import Table
+
+_BATCH = 8_192
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """The arrays have a row for each of the table's, in its order.
+
+    Attributes:
+        classes: the model's, then the table's others. Until a label brings one of those, its p-value is 0.
+        truth: an index in `classes`, or -1 where there is no label.
+    """
+
+    model: Model
+    table: Table
+    classes: tuple[str, ...]
+    epsilon: float
+    guarantee: Guarantee
+    label_delay: LabelDelay
+    p_values: NDArray[np.float64]
+    sets: NDArray[np.bool_]
+    prediction: NDArray[np.intp]
+    status: NDArray[np.int8]
+    truth: NDArray[np.int64]
+    events: list[IncidentEvent]
+
+    def incidents(self) -> list[IncidentEvent]:
+        """The last event of each incident, in the order of opening."""
+        return list({event.incident: event for event in self.events}.values())
+
+    def summary(self) -> dict[str, Any]:
+        settings = {"epsilon": self.epsilon, "guarantee": self.guarantee, "incidents": len(self.incidents())}
+        return settings | summarise(self.classes, self.sets, self.prediction, self.truth)
+
+
+def backtest(
+    model: Model,
+    table: Table,
+    *,
+    label_delay: LabelDelay = 20,
+    epsilon: float = 0.05,
+    guarantee: Guarantee = "per-class",
+    progress: Callable[[int], None] | None = None,
+) -> Backtest:
+    """`progress` is called with the number of rows just scored."""
+    if tuple(table.sensors) != model.sensors:
+        raise InputError("The table's sensors are not the model's. Read it with `sensors=model.sensors`.")
+    monitor = Monitor(model, epsilon=epsilon, guarantee=guarantee)
+    classes, truth = _classes(model, table, label_delay)
+    n, names = len(table), np.array(classes, object)
+    p_values, sets = np.zeros((n, len(classes))), np.zeros((n, len(classes)), np.bool_)
+    prediction, status = np.zeros(n, np.intp), np.zeros(n, np.int8)
+    issued = _Issued(n, len(classes))
+    events: list[IncidentEvent] = []
+    for rows, labelled in schedule(table, label_delay):
+        for start in range(0, len(rows), _BATCH):
+            part = rows[start : start + _BATCH]
+            answers = monitor.score(table.sources[part], table.times[part], table.values[part])
+            known = len(answers.classes)
+            p_values[part, :known], sets[part, :known] = answers.p_values, answers.sets
+            prediction[part], status[part] = answers.prediction, answers.status
+            events += answers.incidents
+            if label_delay != "never":
+                issued.keep(part, answers)
+            if progress:
+                progress(len(part))
+        if len(labelled):
+            recalled = replace(
+                answers,
+                classes=classes,
+                sources=table.sources[labelled],
+                times=table.times[labelled],
+                sets=sets[labelled],
+                evidence=issued.evidence(labelled),
+            )
+            monitor.learn(recalled, names[truth[labelled]])
+    return Backtest(
+        model,
+        table,
+        classes,
+        epsilon,
+        monitor.guarantee,
+        label_delay,
+        p_values,
+        sets,
+        prediction,
+        status,
+        truth,
+        events,
+    )
+
+
+class _Issued:
+    """The evidence behind each row's answer, kept for when its label comes."""
+
+    def __init__(self, rows: int, classes: int) -> None:
+        self._rows = rows
+        self._columns: dict[str, NDArray[Any]] = {"scores": np.full((rows, classes), np.nan, np.float32)}
+
+    def keep(self, rows: NDArray[np.intp], answers: Answers) -> None:
+        for name, column in answers.evidence.items():
+            if name not in self._columns:
+                self._columns[name] = np.zeros((self._rows, *column.shape[1:]), column.dtype)
+            kept = self._columns[name]
+            (kept[:, : column.shape[1]] if name == "scores" else kept)[rows] = column
+
+    def evidence(self, rows: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
+        return {name: column[rows] for name, column in self._columns.items()}
+
+
+def _classes(model: Model, table: Table, delay: LabelDelay) -> tuple[tuple[str, ...], NDArray[np.int64]]:
+    """All classes, with the new ones in the order in which the monitor meets them; and each row's."""
+    spellings = {name.casefold(): name for name in model.classes}
+    if any(name and name.casefold() not in spellings for name in set(table.labels)):
+        for _, rows in schedule(table, 0 if delay == "never" else delay):
+            for name in table.labels[rows]:
+                spellings.setdefault(name.casefold(), name)
+    if len(spellings) > MAX_CLASSES:
+        raise InputError(
+            f"With the table's labels there are {len(spellings):,} classes. The limit is {MAX_CLASSES}."
+        )
+    index = {folded: i for i, folded in enumerate(spellings)}
+    truth = np.array([index[name.casefold()] if name else -1 for name in table.labels], np.int64)
+    return tuple(spellings.values()), truth

@@ -1,0 +1,1 @@
+"""What the forest sees of a sample."""

@@ -1,0 +1,83 @@
+"""Normal running as one Gaussian over contexts, which stands in for whatever a context lacks.
+
+A context is four blocks of z-scores: the sample, the two before it, and a running mean of those before.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hccp_engine._native.hashing import mix
+from hccp_engine._native.jit import kernel
+from hccp_engine._native.matrix import Floats
+
+BLOCKS = 4
+LARGEST_Z = 1e4
+
+
+class Baseline(NamedTuple):
+    """Attributes:
+    centre, inverse_scale: (sensors,) what turns a reading into a z-score. A sensor that was never seen
+        has an inverse scale of 0, and is ignored.
+    precision: (3 × sensors, context) the three samples' rows of the context's inverse covariance.
+    factor: (3 × sensors, context) their rows of the covariance's upper Cholesky factor.
+    residuals: (context, sensors) gives how far each reading is from what the rest predicts, in deviations.
+    donors: (some, context) contexts of normal running, which lend their noise to missing readings.
+    """
+
+    centre: NDArray[np.float64]
+    inverse_scale: NDArray[np.float64]
+    precision: Floats
+    factor: Floats
+    residuals: Floats
+    donors: Floats
+
+
+@kernel
+def extend(baseline: Baseline, context: Floats, known: int) -> None:
+    """Set all but the first `known` places of a context to what those predict."""
+    factor, expected = baseline.factor, np.zeros(len(context), np.float32)
+    for i in range(known):
+        if not np.isnan(context[i]):
+            surprise, row, rest = (context[i] - expected[i]) / factor[i, i], factor[i, i:], expected[i:]
+            for j in range(len(rest)):
+                rest[j] += surprise * row[j]
+    for i in range(known, len(context)):
+        context[i] = min(max(expected[i], -LARGEST_Z), LARGEST_Z)
+
+
+@kernel
+def fill(baseline: Baseline, context: Floats, missing: NDArray[np.int64]) -> None:
+    """Fill in these places with what the rest of the context predicts, plus a donor's error in the same.
+
+    The prediction alone would look like a stuck sensor, and the last value would break the ties to the other
+    sensors. The earlier samples' are filled in again, because a controller's answer to a reading tells what
+    it was. The readings that are there choose the donor.
+    """
+    precision, seed = baseline.precision, np.uint64(0)
+    for place in missing:
+        context[place] = 0
+    for bits in context[: len(context) // BLOCKS].view(np.uint32):
+        seed = mix(seed ^ np.uint64(bits))
+    donor = baseline.donors[seed % np.uint64(len(baseline.donors))]
+    m = len(missing)
+    lower, x = np.zeros((m, m)), np.zeros(m)
+    for i in range(m):  # Cholesky, and the first of its two solves
+        row = precision[missing[i]]
+        for j in range(i + 1):
+            rest = float(row[missing[j]])
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k]
+            lower[i, j] = rest / lower[j, j] if j < i else np.sqrt(max(rest, 1e-9))
+        pull = 0.0
+        for j in range(len(context)):
+            pull += float(row[j]) * (donor[j] - context[j])
+        for k in range(i):
+            pull -= lower[i, k] * x[k]
+        x[i] = pull / lower[i, i]
+    for i in range(m - 1, -1, -1):
+        x[i] /= lower[i, i]
+        for k in range(i):
+            x[k] -= lower[i, k] * x[i]
+        context[missing[i]] = min(max(x[i], -LARGEST_Z), LARGEST_Z)

@@ -1,0 +1,203 @@
+"""Fitting the features to a history. Class 0 is normal, and rows are in order of source, then time."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.extmath import randomized_svd
+
+from hccp_engine._native.matrix import Floats
+from hccp_engine.features.baseline import BLOCKS, Baseline
+from hccp_engine.features.channels import DIRECTIONS, RANK, Projection, channel_counts, channels
+from hccp_engine.features.context import contexts, past_size
+from hccp_engine.features.pipeline import Features
+from hccp_engine.features.smoothing import SPANS, Scaling, harden, memory_size, scaled, smooth
+from hccp_engine.training.folds import FOLDS, spread, spread_by_class
+
+Matrix = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+_RIDGES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
+_DONORS = 256
+_MOST_ROWS, _MOST_NORMAL_ROWS = 1_500, 12_000
+
+
+def fit_features(
+    values: Matrix, sources: Ints, steps: NDArray[np.int8], labels: Ints, folds: Ints, wanted: Ints
+) -> tuple[Features, Floats]:
+    """The features, and their values at the `wanted` rows, which are in order.
+
+    Each row's channels come from a projection that was fitted without its fold. Otherwise the forest would
+    learn from residuals that are smaller, and faults that are plainer, than any that it will meet live.
+    """
+    rows = spread_by_class(labels, folds >= 0, _MOST_ROWS, _MOST_NORMAL_ROWS)
+    y, fold = labels[rows], folds[rows]
+    baseline, ridge = _fit_baseline(values, sources, steps, labels == 0, rows, y, fold)
+    context = _contexts(baseline, values, sources, steps)
+    fitted, faults = context[rows].astype(np.float64), int(labels.max())
+    projection, axes = _fit_projection(fitted, y, faults, ridge, None)
+    signals = channels(projection, context)
+    for k in range(FOLDS):
+        without, _ = _fit_projection(fitted[fold != k], y[fold != k], faults, ridge, axes)
+        signals[folds == k] = channels(without, context[folds == k])
+    del context
+    linear, total = channel_counts(values.shape[1], faults)
+
+    def features_at(scaling: Scaling, chosen: Ints) -> Floats:
+        memories, parts = np.zeros((sources.max() + 1, memory_size(linear, total)), np.float32), []
+        for start in range(0, len(values), 4096):
+            part = slice(start, start + 4096)
+            features = smooth(scaling, scaled(scaling, signals[part]), sources[part], steps[part], memories)
+            parts.append(features[chosen[slice(*np.searchsorted(chosen, [part.start, part.stop]))] - start])
+        return np.concatenate(parts)
+
+    scaling = _fit_scaling(signals[rows[y == 0]], linear)
+    scaling = _fit_start(scaling, harden(features_at(scaling, spread(rows[y == 0], 4_000)), 1.0))
+    return Features(baseline, projection, scaling), features_at(scaling, wanted)
+
+
+def _contexts(baseline: Baseline, values: Matrix, sources: Ints, steps: NDArray[np.int8]) -> Floats:
+    pasts = np.zeros((sources.max() + 1, past_size(values.shape[1])), np.float32)
+    return contexts(baseline, values, sources, steps, pasts)
+
+
+def _fit_baseline(
+    values: Matrix,
+    sources: Ints,
+    steps: NDArray[np.int8],
+    normal: NDArray[np.bool_],
+    rows: Ints,
+    y: Ints,
+    fold: Ints,
+) -> tuple[Baseline, float]:
+    """Start from independent sensors whose past is like their present, and refine that on the contexts."""
+    d = values.shape[1]
+    centre, inverse_scale = np.array([_standardise(column) for column in values[normal].T]).T.copy()
+    identity = np.eye(3 * d, BLOCKS * d)
+    alike = np.kron(np.triu(np.ones((3, BLOCKS))), np.eye(d))
+    residuals, donors = np.zeros((BLOCKS * d, d)), np.zeros((1, BLOCKS * d))
+    baseline = _baseline(centre, inverse_scale, identity, alike, residuals, donors)
+    for _ in range(2):
+        context = _contexts(baseline, values, sources, steps)[rows].astype(np.float64)
+        ridge = _choose_ridge(context[y == 0], fold[y == 0])
+        covariance = _noise(context, y, ridge)
+        precision, factor = np.linalg.inv(covariance)[: 3 * d], np.linalg.cholesky(covariance).T[: 3 * d]
+        donors = _tamed(context[spread(np.flatnonzero(y == 0), _DONORS)])
+        baseline = _baseline(centre, inverse_scale, precision, factor, _residuals(precision, d), donors)
+    return baseline, ridge
+
+
+def _baseline(centre: Matrix, inverse_scale: Matrix, *rest: NDArray[np.floating]) -> Baseline:
+    return Baseline(centre, inverse_scale, *(np.ascontiguousarray(array, np.float32) for array in rest))
+
+
+def _residuals(precision: NDArray[np.floating], sensors: int) -> Matrix:
+    return np.asarray(precision[:sensors].T / np.sqrt(np.diag(precision)[:sensors]))
+
+
+def _standardise(readings: Matrix) -> tuple[float, float]:
+    """A sensor's centre and inverse scale, unmoved by a few wild readings such as a historian's -9999."""
+    readings = readings[~np.isnan(readings)].clip(-1e150, 1e150)  # whose squares are finite
+    if len(readings) == 0:
+        return 0.0, 0.0
+    low, high = np.quantile(readings, [0.01, 0.99], method="nearest")
+    kept = readings[(readings >= low - 3 * (high - low)) & (readings <= high + 3 * (high - low))]
+    centre = float(kept.mean())
+    scale = float(kept.std()) if high > low else float(readings.std())
+    # A constant sensor has no scale of its own: a change of 1%, or 0.01 from zero, counts as one deviation.
+    return centre, 1 / (scale if scale > 1e-9 * abs(centre) else abs(centre) / 100 or 0.01)
+
+
+def _choose_ridge(normal: Matrix, fold: Ints) -> float:
+    """The ridge under which held-out normal running is the most likely."""
+    loss = np.zeros(len(_RIDGES))
+    for k in range(FOLDS):
+        kept = _tamed(normal[fold != k])
+        variances, axes = np.linalg.eigh(np.cov(kept.T))
+        seen = np.mean(((_tamed(normal[fold == k]) - kept.mean(0)) @ axes) ** 2, axis=0)
+        loss += [np.sum(seen / (variances + ridge) + np.log(variances + ridge)) for ridge in _RIDGES]
+    return _RIDGES[int(loss.argmin())]
+
+
+def _tamed(normal: Matrix) -> Matrix:
+    return normal.clip(-8, 8)
+
+
+def _noise(context: Matrix, y: Ints, ridge: float) -> Matrix:
+    """The covariance of normal running.
+
+    Where normal rows are few for so many sensors, it borrows from the spread of fault rows around their own
+    class's mean, as far as that spread is like normal running's.
+    """
+    normal, identity = y == 0, np.eye(context.shape[1])
+    centred = np.where(normal[:, None], _tamed(context), context)
+    for label in np.unique(y):
+        centred[y == label] -= centred[y == label].mean(0)
+    covariance: Matrix = np.cov(centred[normal].T) + ridge * identity
+    borrowed = min(1, 10 * len(identity) / normal.sum()) ** 2
+    for tolerance in (1.8, 1.2):
+        distances = np.einsum("ij,ij->i", centred @ np.linalg.inv(covariance), centred) + 1e-9
+        weights = borrowed * np.minimum(1, tolerance * np.median(distances[normal]) / distances) ** 2
+        weights[normal] = 1
+        covariance = (centred.T * weights) @ centred / weights.sum() + ridge * identity
+    return covariance
+
+
+def _fit_projection(
+    context: Matrix, y: Ints, faults: int, ridge: float, like: Matrix | None
+) -> tuple[Projection, Matrix]:
+    """Also returns each fault's axes of greatest spread, to which a later fit's are turned as `like`."""
+    d = context.shape[1] // BLOCKS
+    covariance, centre = _noise(context, y, ridge), _tamed(context[y == 0]).mean(0)
+    precision = np.linalg.inv(covariance)
+    whiten = np.linalg.cholesky((precision + precision.T) / 2)
+    weights = np.zeros((BLOCKS * d, d + faults * RANK))
+    weights[:, :d] = _residuals(precision, d)
+    directions, axes = np.zeros((faults, DIRECTIONS, RANK)), np.zeros((faults, BLOCKS * d, DIRECTIONS - 1))
+    means, variances = np.zeros((faults, RANK)), np.ones((faults, RANK))
+    for fault in range(faults):
+        if not (y == fault + 1).any():
+            continue
+        white = (context[y == fault + 1] - centre) @ whiten
+        mean = white.mean(0)
+        white -= mean
+        # Zero rows change no axis, and let a class of a few rows have as many axes as any other.
+        padded = np.vstack([white, np.zeros((RANK, BLOCKS * d))])
+        widest = randomized_svd(padded, RANK - 1, n_iter=4, random_state=0)[2].T
+        shift, spreads = mean / (np.linalg.norm(mean) + 1e-12), widest[:, : DIRECTIONS - 1]
+        if like is not None:
+            left, _, right = np.linalg.svd(spreads.T @ whiten.T @ covariance @ like[fault])
+            spreads = spreads @ left @ right
+        basis = np.linalg.qr(np.column_stack([shift, widest]))[0]
+        rank, inside = basis.shape[1], white @ basis
+        variance, turn = np.linalg.eigh(inside.T @ inside / len(inside))
+        basis = basis @ turn
+        weights[:, d + fault * RANK :][:, :rank] = whiten @ basis
+        directions[fault, :, :rank] = np.column_stack([shift, spreads]).T @ basis
+        means[fault, :rank], variances[fault, :rank] = mean @ basis, np.maximum(variance, 1)
+        axes[fault] = whiten @ spreads
+    arrays = weights, centre @ weights, directions, means, variances, np.log(variances).sum(1)
+    return Projection(*(np.ascontiguousarray(array, np.float32) for array in arrays)), axes
+
+
+def _fit_scaling(normal: Floats, linear: int) -> Scaling:
+    centre, inverse_scale = np.zeros(normal.shape[1], np.float32), np.ones(normal.shape[1], np.float32)
+    kept = normal[:, :linear].clip(*np.quantile(normal[:, :linear], [0.002, 0.998], axis=0))
+    # A channel with heavy tails, such as an analyser's that reports now and then, is scaled by its tails.
+    tails = np.abs(kept - kept.mean(0)).max(0) / 3.3
+    centre[:linear], inverse_scale[:linear] = kept.mean(0), 1 / np.maximum(kept.std(0), tails).clip(0.1)
+    none = np.zeros((len(SPANS), len(centre)), np.float32)
+    signals = scaled(Scaling(centre, inverse_scale, centre, none, none), normal)
+    variances = np.tile(signals[:, :linear].var(0), (len(SPANS) - 1, 1))
+    return Scaling(centre, inverse_scale, signals.mean(0), none, variances)
+
+
+def _fit_start(scaling: Scaling, normal: NDArray[np.floating]) -> Scaling:
+    """From features of normal running. A slow sensor's windows follow it, and are far steadier than it is."""
+    total = len(scaling.means)
+    levels, deviations = np.split(normal, [(1 + len(SPANS)) * total], axis=1)
+    levels = levels.reshape(len(normal), -1, total) - scaling.means
+    latest, means = levels[:, :1], levels[:, 1:]
+    persistence = ((means * latest).mean(0) / ((latest**2).mean(0) + 1e-6)).clip(0, 1)
+    variances = np.median(deviations, axis=0).reshape(len(SPANS) - 1, -1) ** 2
+    return scaling._replace(
+        persistence=persistence.astype(np.float32), variances=variances.astype(np.float32)
+    )

@@ -1,0 +1,1 @@
+"""Incidents: when one opens and closes, and why."""

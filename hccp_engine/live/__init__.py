@@ -1,0 +1,1 @@
+"""The live method, for samples in time order."""

@@ -1,0 +1,193 @@
+"""The labelled samples that a new one is compared with: T for good, and the latest of V in each class."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hccp_engine._native.hashing import name_codes, sample_keys
+from hccp_engine._native.jit import kernel
+from hccp_engine._native.matrix import Floats
+from hccp_engine.features.pipeline import Signatures
+from hccp_engine.incidents.events import Episode
+from hccp_engine.model import Known
+from hccp_engine.proximity.forest import Forest, Leaves
+from hccp_engine.proximity.reference_set import Members, grown
+
+K = 10
+RECENT = 256
+"""How many samples of V each class keeps as neighbours."""
+
+THINNING = 3
+"""Consecutive samples are near twins, so one in this many becomes a neighbour."""
+
+_FIRST_FEW = 32
+_EPISODE_GAP = 20
+
+
+class Neighbours:
+    """T fills the first slots. Then each class has a ring of RECENT slots. Class 0 is normal."""
+
+    def __init__(self, forest: Forest, training: Known, n_classes: int) -> None:
+        self._members = Members(forest)
+        self._members.add(training.leaves, training.classes)
+        self._first_ring, self._trained_classes = len(training.times), n_classes
+        self._sources, self._times, self._classes = training.sources, training.times, training.classes
+        self._signatures = training.signatures
+        self._cursors = np.zeros(0, np.int64)
+        # For each class: its members' number, sum and sum of squares, in each column of the signature.
+        self._moments = np.zeros((0, 3, training.signatures.shape[1]), np.int64)
+        self.make_room(n_classes)
+        self._profiles: tuple[Floats, Floats] | None = None
+        _tally(self._moments, training.signatures, training.classes, 1)
+        self._trained_normal = self._moments[0].copy()
+
+    def make_room(self, n_classes: int) -> None:
+        slots, self._profiles = self._first_ring + n_classes * RECENT, None
+        self._sources, self._times = grown(self._sources, slots, 0), grown(self._times, slots, 0)
+        self._classes, self._signatures = grown(self._classes, slots, -1), grown(self._signatures, slots, 0)
+        self._cursors, self._moments = grown(self._cursors, n_classes, 0), grown(self._moments, n_classes, 0)
+
+    def closeness(self, leaves: Leaves, sources: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
+        """(samples, classes) the mean proximity to the K nearest members of each class."""
+        best = self._members.nearest(leaves, K, len(self._cursors), sources)
+        return _mean_proximity(best, self._moments[:, 0, 0].copy(), leaves.shape[1])
+
+    def profiles(self) -> tuple[Floats, Floats]:
+        """(classes + 1, columns) the mean and the deviation of each class's signatures.
+
+        The last row is for normal running of late, which follows a sensor that drifts.
+        """
+        if self._profiles is None:
+            of_late = self._moments[0] - self._trained_normal
+            last = of_late if of_late[0, 0] >= RECENT // 4 else self._moments[0]
+            self._profiles = _profiles(np.concatenate([self._moments, last[None]]))
+        return self._profiles
+
+    def learn(self, samples: Known) -> None:
+        places = _take_turns(self._cursors, samples.classes, self._trained_classes)
+        stay = places >= 0
+        self._put(places[stay], samples.take(stay))
+
+    def forget(self, sources: NDArray[np.object_], times: NDArray[np.int64]) -> None:
+        slots = self._learnt()
+        held = sample_keys(0, name_codes(self._sources[slots]), self._times[slots])[0]
+        slots = slots[np.isin(held, sample_keys(0, name_codes(sources), times)[0])]
+        _tally(self._moments, self._signatures[slots], self._classes[slots], -1)
+        self._members.remove(slots)
+        self._classes[slots], self._profiles = -1, None
+        self._cursors[self._moments[:, 0, 0] == 0] = 0
+
+    def similar(self, leaves: Leaves, names: tuple[str, ...], most: int) -> list[Episode]:
+        """The episodes of faults that hold the nearest members to one sample, nearest first."""
+        counts = self._members.counts(leaves[None])[0].astype(np.int64)
+        counts = np.where(self._classes > 0, grown(counts, len(self._classes), 0), 0)
+        episodes: list[Episode] = []
+        while len(episodes) < most and counts.any():
+            nearest = int(counts.argmax())
+            slots = self._episode(nearest)
+            start, end = self._times[slots[[0, -1]]].tolist()
+            proximity = round(int(counts[nearest]) / len(leaves), 3)
+            episodes.append(
+                Episode(self._sources[nearest], start, end, names[self._classes[nearest]], proximity)
+            )
+            counts[slots] = 0
+        return episodes
+
+    def dump(self) -> dict[str, Any]:
+        slots = self._learnt()
+        learnt = Known(
+            self._sources[slots],
+            self._times[slots],
+            self._classes[slots],
+            self._members.leaves(slots),
+            self._signatures[slots],
+        )
+        return {"cursors": self._cursors, "places": slots - self._first_ring, "learnt": learnt}
+
+    def load(self, cursors: NDArray[np.int64], places: NDArray[np.int64], learnt: Known) -> None:
+        """Take over a dump, having learnt nothing yet."""
+        self._cursors[:] = cursors
+        self._put(places, learnt)
+
+    def _learnt(self) -> NDArray[np.int64]:
+        return self._first_ring + np.flatnonzero(self._classes[self._first_ring :] >= 0)
+
+    def _put(self, places: NDArray[np.int64], samples: Known) -> None:
+        slots, self._profiles = self._first_ring + places, None
+        _tally(self._moments, self._signatures[slots], self._classes[slots], -1)
+        _tally(self._moments, samples.signatures, samples.classes, 1)
+        self._members.put(slots, samples.leaves, samples.classes)
+        self._sources[slots], self._times[slots] = samples.sources, samples.times
+        self._classes[slots], self._signatures[slots] = samples.classes, samples.signatures
+
+    def _episode(self, slot: int) -> NDArray[np.int64]:
+        """In time order, the members of this one's class and source that no long gap parts from it."""
+        slots = np.flatnonzero(self._classes == self._classes[slot])
+        slots = slots[self._sources[slots] == self._sources[slot]]
+        slots = slots[np.argsort(self._times[slots], kind="stable")]
+        gaps = np.diff(self._times[slots])
+        number = np.append(0, np.cumsum(gaps > _EPISODE_GAP * np.median(gaps) if len(gaps) else gaps))
+        return np.compress(number == number[slots == slot], slots)
+
+
+@kernel
+def _take_turns(cursors: NDArray[np.int64], classes: NDArray[np.int64], trained: int) -> NDArray[np.int64]:
+    """Each sample's place in the rings, or -1 if it is passed over or a later one takes the place.
+
+    A class that labels brought has no T. Its samples are thinned here, after the first few, and the first
+    half of its ring is kept for good, so that the start of the fault is not forgotten.
+    """
+    places, holders = np.full(len(classes), -1), np.full(len(cursors) * RECENT, -1)
+    for row, label in enumerate(classes):
+        turn = cursors[label]
+        cursors[label] += 1
+        if label >= trained and turn > _FIRST_FEW:
+            if (turn - _FIRST_FEW) % THINNING:
+                continue
+            turn = _FIRST_FEW + (turn - _FIRST_FEW) // THINNING
+            turn = min(turn, RECENT // 2 + turn % (RECENT // 2))
+        place = label * RECENT + turn % RECENT
+        if holders[place] >= 0:
+            places[holders[place]] = -1
+        places[row], holders[place] = place, row
+    return places
+
+
+@kernel
+def _tally(moments: NDArray[np.int64], signatures: Signatures, classes: NDArray[np.int64], sign: int) -> None:
+    for row, label in enumerate(classes):
+        if label >= 0:
+            for j in range(signatures.shape[1]):
+                x = np.int64(signatures[row, j])
+                moments[label, 0, j] += sign
+                moments[label, 1, j] += sign * x
+                moments[label, 2, j] += sign * x * x
+
+
+@kernel
+def _profiles(moments: NDArray[np.int64]) -> tuple[Floats, Floats]:
+    """No fault counts as steadier than normal running, of which far more has been seen."""
+    means = np.empty((len(moments), moments.shape[2]), np.float32)
+    deviations = np.empty_like(means)
+    for label in range(len(moments)):
+        share = 1 / max(moments[label, 0, 0], 1)
+        for j in range(moments.shape[2]):
+            mean = moments[label, 1, j] * share
+            deviation = np.sqrt(max(moments[label, 2, j] * share - mean * mean, 1.0))
+            means[label, j], deviations[label, j] = mean, deviation
+        for j in range(moments.shape[2] if label < len(moments) - 1 else 0):
+            deviations[label, j] = max(deviations[label, j], deviations[0, j])
+    return means, deviations
+
+
+@kernel
+def _mean_proximity(best: NDArray[Any], sizes: NDArray[np.int64], n_trees: int) -> NDArray[np.float64]:
+    result = np.empty(best.shape[:2])
+    for row in range(len(best)):
+        for label in range(len(sizes)):
+            total = 0
+            for j in range(best.shape[2]):
+                total += best[row, label, j]
+            result[row, label] = total / (n_trees * min(max(sizes[label], 1), best.shape[2]))
+    return result

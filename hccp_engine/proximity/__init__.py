@@ -1,0 +1,1 @@
+"""Forest proximity: leaves, and the nearest labelled samples of each class."""
