@@ -54,6 +54,8 @@ class Label(Struct, frozen=True, omit_defaults=True):
     end: Bound
     label: Annotated[Name | None, Meta(description="The class. Null retracts the labels in the range.")]
     new_class: Annotated[bool, Meta(description="Introduce the class if it is not known yet.")] = False
+    id: Annotated[Name | None, Meta(description="Chosen by the sender, and repeated in the receipt.")] = None
+    author: Annotated[Name | None, Meta(description="Who gave the label.")] = None
 
 
 class Alarm(Struct, gc=False):
@@ -68,7 +70,7 @@ class Alarm(Struct, gc=False):
     prediction: Annotated[str, Meta(description="The best single class.")]
     confidence: float
     credibility: float
-    status: Literal["normal", "fault", "uncertain", "unknown"]
+    status: Literal["normal", "fault", "uncertain", "unknown", "off"]
     missing: Annotated[list[str], Meta(description="The sensors that had no reading.")]
     model: Annotated[str, Meta(description="The id of the model that scored the sample.")]
     position: Annotated[int, Meta(description="How far into the calibration log the member had read.")]
@@ -86,7 +88,7 @@ class Contribution(Struct):
     """A sensor behind an incident. The size is in deviations of normal running."""
 
     name: str
-    direction: Literal["high", "low", "unsteady", "stuck"]
+    direction: Literal["high", "low", "unsteady", "stuck", "dead", "frozen", "impossible"]
     size: float
     description: str | None = None
 
@@ -115,6 +117,10 @@ class Incident(Struct):
     faults: list[LikelyFault]
     sensors: list[Contribution]
     similar: list[Episode]
+    kind: Annotated[
+        Literal["process", "sensor"],
+        Meta(description="Whether the plant is at fault, or a sensor is broken."),
+    ] = "process"
 
 
 BY_TOPIC: dict[str, type[Struct]] = {

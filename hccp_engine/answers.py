@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hccp_engine.incidents.events import IncidentEvent
 from hccp_engine.io.packing import pack, require, unpacked
 
-STATUSES = ("normal", "fault", "uncertain", "unknown")
+STATUSES = ("normal", "fault", "uncertain", "unknown", "off")
 
 _COLUMNS = (
     "sources",

@@ -22,7 +22,7 @@ from hccp_engine.live.score import score
 from hccp_engine.live.source_state import CHUNK, Names, SourceStates, checked
 from hccp_engine.model import Model, as_readings
 
-_NORMAL, _FAULT, _UNCERTAIN, _UNKNOWN = range(len(STATUSES))
+_NORMAL, _FAULT, _UNCERTAIN, _UNKNOWN, _OFF = range(len(STATUSES))
 
 
 class Monitor:

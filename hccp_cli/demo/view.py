@@ -21,6 +21,7 @@ _MARKS = {
     "uncertain": ("▄", "yellow"),
     "fault": ("█", "red"),
     "unknown": ("▒", "magenta"),
+    "off": ("·", "dim"),
 }
 _TIMELINE = 24
 _FRAME_SECONDS = 0.2

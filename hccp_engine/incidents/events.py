@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 EventKind = Literal["opened", "updated", "closed"]
+Kind = Literal["process", "sensor"]
+Direction = Literal["high", "low", "unsteady", "stuck", "dead", "frozen", "impossible"]
 EVENTS: tuple[EventKind, ...] = ("opened", "updated", "closed")
 
 
@@ -21,7 +23,7 @@ class Contribution:
     """A sensor that is out of line. `size` is in deviations of normal running, up to 1,000."""
 
     name: str
-    direction: Literal["high", "low", "unsteady", "stuck"]
+    direction: Direction
     size: float
     description: str
 
@@ -52,6 +54,7 @@ class IncidentEvent:
     faults: list[Likely]
     sensors: list[Contribution]
     similar: list[Episode]
+    kind: Kind = "process"
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "IncidentEvent":
