@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from hccp_engine.table import Table
     from hccp_engine.training.train import train
 
+SCORING = 1
+"""Rises with each release that would answer differently from the same model file and calibration."""
+
 _MODULES = {
     "Answers": "answers",
     "HCCPClassifier": "paper.classifier",

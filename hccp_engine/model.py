@@ -87,6 +87,21 @@ class Model:
         """The start of the checksum of the bytes that the model was read from, or would be written as."""
         return sha256(self.to_bytes()).hexdigest()[:12]
 
+    @property
+    def interval(self) -> int:
+        """The usual time between a source's samples, in milliseconds; 0 if the model doesn't know it."""
+        return 0
+
+    def normal_band(self, source: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """(sensors,) the centre and the deviation of a source's normal running. NaN for an ignored sensor."""
+        baseline = self.features.baseline
+        deviation = 1 / np.where(baseline.inverse_scale == 0, np.nan, baseline.inverse_scale)
+        return baseline.centre + 0 * deviation, deviation
+
+    def tolerated_burst(self, epsilon: float) -> float:
+        """How many errors beyond 1.25 ε n, among any n labels in a row, a healthy plant may show."""
+        return 200 + 3000 * epsilon
+
     def cautions(self, epsilon: float) -> list[str]:
         """What the history is too short to promise at this ε, in a line each."""
         needed = math.ceil(1 / epsilon) - 1

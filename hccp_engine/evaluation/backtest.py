@@ -1,7 +1,8 @@
 """Playing a table through a monitor, as the service would see it, and keeping every answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from hccp_engine.answers import Answers
 from hccp_engine.errors import InputError
+from hccp_engine.evaluation.faults import Fault, Findings, judge
 from hccp_engine.evaluation.schedule import LabelDelay, schedule
 from hccp_engine.evaluation.summary import summarise
 from hccp_engine.incidents.events import IncidentEvent
@@ -47,9 +49,34 @@ class Backtest:
         """The last event of each incident, in the order of opening."""
         return list({event.incident: event for event in self.events}.values())
 
+    @cached_property
+    def findings(self) -> Findings:
+        return judge(self.table, self.truth, self.incidents())
+
+    def faults(self) -> list[Fault]:
+        """The labelled faults, found or missed."""
+        return self.findings.faults
+
+    def false_incidents(self) -> list[IncidentEvent]:
+        return self.findings.false
+
     def summary(self) -> dict[str, Any]:
-        settings = {"epsilon": self.epsilon, "guarantee": self.guarantee, "incidents": len(self.incidents())}
-        return settings | summarise(self.classes, self.sets, self.prediction, self.truth)
+        """The figures, ready for JSON."""
+        found, incidents = self.findings, self.incidents()
+        return {
+            "faults": len(found.faults),
+            "faults_found": sum(fault.found for fault in found.faults),
+            "false_incidents": len(found.false),
+            "sensor_incidents": sum(incident.kind == "sensor" for incident in incidents),
+            "incidents": len(incidents),
+            "normal_in_incident": found.alarmed_rows / found.normal_rows if found.normal_rows else None,
+            "normal_seconds": found.normal_time / 1000,
+            "normal_in_incident_seconds": found.alarmed_time / 1000,
+            "each_fault": [asdict(fault) | {"found": fault.found} for fault in found.faults],
+            "epsilon": self.epsilon,
+            "guarantee": self.guarantee,
+            **summarise(self.classes, self.sets, self.prediction, self.truth),
+        }
 
 
 def backtest(
