@@ -9,20 +9,24 @@ import time
 from contextlib import closing
 from itertools import takewhile
 
+from consumers.housekeeping import Survey
 from consumers.labels import intake
 from consumers.labels.reconcile import Lessons
-from consumers.ops.housekeeping import Survey
+from consumers.ops.gc_tuning import Collector
 from consumers.ops.metrics import Metrics
 from consumers.options import Options
+from consumers.ownership import Owned, Ownership
 from consumers.scorer import Scorer
 from consumers.state import handover
-from consumers.state.ownership import Owned, Ownership
+from consumers.state.calibration_log import CalibrationLog
+from consumers.storage.connection import Connection
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Saved, make_layout, read_tag
-from consumers.transport.connection import Connection
-from consumers.transport.group import Assignment, Group
-from consumers.transport.outbox import Outbox
-from consumers.transport.transaction import Transactions
-from hccp_bus.topics import LABELS
+from consumers.storage.topics import INTERNAL_TOPICS, group_name
+from consumers.transport.group import GroupSpec
+from consumers.transport.session import Session
+from hccp_bus.reader import Cursor
+from hccp_bus.topics import ALARMS, INCIDENTS, LABELS, REJECTED, SENSORS
 from hccp_engine.errors import InputError
 from hccp_engine.model import Model
 
@@ -41,39 +45,44 @@ _JOIN_SECONDS = 0.025
 
 
 class Member:
-    def __init__(self, connection: Connection, model: Model, options: Options, metrics: Metrics) -> None:
+    def __init__(
+        self, connection: Connection, model: Model, options: Options, metrics: Metrics, collector: Collector
+    ) -> None:
+        self._collector = collector
         self._connection, self._model, self._metrics = connection, model, metrics
         self._bus, self._cluster = connection.bus, connection.cluster
         self._shared = shared = options.new_shared(model)
         snapshots = connection.catalog.latest(shared.tag)
         if not options.change_sensors:
             _check_sensors(model, shared.tag, snapshots)
-        self._log = connection.follow_log(shared)
+        cursor = connection.stack.enter_context(closing(Cursor(self._bus, follows=True)))
+        self._log = CalibrationLog(shared, connection.catalog, self._cluster, cursor)
         self._log.load(snapshots)
-        self._group = Group(
-            self._bus, self._cluster, shared.tag, options.session_timeout, options.poll_interval
+        spec = GroupSpec(
+            name=group_name(self._bus),
+            reads=(SENSORS, LABELS),
+            writes=(ALARMS, INCIDENTS, REJECTED, *INTERNAL_TOPICS),
+            tag=shared.tag,
+            session_timeout=options.session_timeout,
+            poll_interval=options.poll_interval,
         )
-        connection.stack.enter_context(closing(self._group))
-        connection.stack.callback(self._end_transactions)
+        self._session = Session(connection.stack, self._bus, self._cluster, spec, self._take_up)
+        self._group = self._session.group
         self._ownership = Ownership(connection, self._group, self._log, metrics)
         self._survey = Survey(connection, self._group, self._log, metrics)
         self._scorer = Scorer(shared, self._bus.format, metrics)
         self._batch = min(_BATCH_SAMPLES, _BATCH_READINGS // len(model.sensors))
-        self._assignment: Assignment | None = None
-        self._transactions: Transactions | None = None
         self._poll_seconds = self._scoring_seconds = self._labels_turn = 0.0
 
     @property
-    def ready(self) -> bool:
-        joined = self._assignment is not None and self._assignment is self._group.assignment
-        return joined and not self._ownership.restores
+    def obstacle(self) -> str | None:
+        ready = self._session.joined and not self._ownership.restores
+        return None if ready else "joining the group or restoring its partitions"
 
     def step(self) -> None:
-        self._group.poll(self._poll_seconds)
-        if (assignment := self._group.assignment) is None:
+        self._collector.collect()
+        if not self._session.poll(self._poll_seconds):
             return
-        if assignment is not self._assignment or self._transactions is None:
-            self._transactions = self._take_up(assignment)
         self._log.follow(2 * _WAIT_SECONDS)
         self._metrics.calibration_size.set(self._shared.monitor.calibration_size)
         self._metrics.calibration_position.set(self._log.position)
@@ -81,10 +90,10 @@ class Member:
         if self._survey.due:
             self._survey.take(self._ownership.owned)
             if self._ownership.restores or not self._log.settled:
-                self._transactions.abort_abandoned(self._cluster)
-        outbox = Outbox()
+                self._session.abort_abandoned()
+        outbox = StateOutbox()
         self._fill(outbox)
-        wrote = self._commit(self._transactions, outbox)
+        wrote = self._commit(outbox)
         self._poll_seconds = self._patience(wrote)
 
     def _patience(self, wrote: bool) -> float:
@@ -94,25 +103,12 @@ class Member:
             return 0 if wrote else _WAIT_SECONDS
         return 0 if self._ownership.restores or any(each.joiner.backlog for each in owned) else _IDLE_SECONDS
 
-    def _take_up(self, assignment: Assignment) -> Transactions:
-        self._end_transactions()
-        self._transactions = transactions = Transactions(self._bus, assignment.membership)
-        transactions.abort_abandoned(self._cluster)
-        self._group.open_feeds(assignment)
+    def _take_up(self) -> None:
         self._ownership.reassign()
         self._survey.compare_members()
-        self._assignment = assignment
         self._metrics.rebalances.inc()
-        names = " ".join(f"{each.topic}-{each.partition}" for each in assignment.partitions)
-        log.info("assigned", extra={"generation": assignment.membership.generation_id, "partitions": names})
-        return transactions
 
-    def _end_transactions(self) -> None:
-        if self._transactions:
-            self._transactions.close()
-        self._transactions = None
-
-    def _fill(self, outbox: Outbox) -> None:
+    def _fill(self, outbox: StateOutbox) -> None:
         owned, settled = self._ownership.owned, self._log.settled
         if owned and self._log.wants_snapshot(self._survey.snapshot_age):
             self._log.save(outbox)
@@ -138,7 +134,7 @@ class Member:
             hurry = self._take_labels(outbox) >= intake.MANY_LABELS or not settled
             self._labels_turn = 0 if hurry else began + _LABELS_EVERY_SECONDS
 
-    def _join(self, outbox: Outbox) -> None:
+    def _join(self, outbox: StateOutbox) -> None:
         """Labels get as much time as scoring took, so neither can starve the other."""
         deadline = time.monotonic() + max(self._scoring_seconds, _JOIN_SECONDS)
         lessons = Lessons(outbox, self._shared, self._model, self._metrics)
@@ -148,7 +144,7 @@ class Member:
         lessons.finish()
         self._scoring_seconds = 0
 
-    def _move(self, outbox: Outbox, owned: Owned) -> bool:
+    def _move(self, outbox: StateOutbox, owned: Owned) -> bool:
         """Take in and let go of sources. Say whether any went, which the ledger doesn't show yet."""
         feed, shard, gone = owned.feed, owned.shard, []
 
@@ -168,7 +164,7 @@ class Member:
         owned.joiner.forget(gone)
         return bool(gone)
 
-    def _take_labels(self, outbox: Outbox) -> int:
+    def _take_labels(self, outbox: StateOutbox) -> int:
         """Return how many were accepted."""
         feeds = [feed for feed in self._group.feeds.values() if feed.topic is LABELS and feed.waiting]
         if not feeds or self._ownership.restores:
@@ -187,23 +183,17 @@ class Member:
         outbox.afterwards.append(lambda: self._metrics.labels.inc(accepted))
         return accepted
 
-    def _commit(self, transactions: Transactions, outbox: Outbox) -> bool:
+    def _commit(self, outbox: StateOutbox) -> bool:
         self._ownership.note_pointers()
-        started = [feed for feed in self._group.feeds.values() if feed.position is not None]
-        moved = [feed for feed in started if feed.offset() != feed.committed]
-        if not moved and not outbox.letters:
+        if not self._session.commit(outbox):
             return False
-        transactions.commit(outbox, {feed.partition: feed.offset() for feed in moved or started[:1]})
         if outbox.awaited:
             self._log.wait_for(outbox.awaited.offset + 1)
-        for feed in moved:
-            feed.committed = feed.offset()
-            self._metrics.skipped.labels(feed.topic.name).inc(feed.skipped)
+        for feed in self._session.feeds:
+            self._metrics.skipped.labels((LABELS if feed.topic is LABELS else SENSORS).name).inc(feed.skipped)
             feed.skipped = 0
         for topic, reason in outbox.rejections:
             self._metrics.rejected.labels(topic, reason).inc()
-        for action in outbox.afterwards:
-            action()
         return True
 
 

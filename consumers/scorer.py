@@ -9,14 +9,14 @@ from consumers.ops.metrics import Metrics
 from consumers.state.partition import Shard
 from consumers.state.replicated import MAX_SOURCES, Shared
 from consumers.state.source_index import Track, new_serial
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Claimed, Horizon
 from consumers.transport.group import Feed
-from consumers.transport.outbox import Outbox
 from hccp_bus.codecs import codec
 from hccp_bus.codecs.batches import SampleDecoder, Samples, encode_alarms
 from hccp_bus.errors import Unreadable
 from hccp_bus.settings import Format
-from hccp_bus.topics import INCIDENTS, SENSORS
+from hccp_bus.topics import ALARMS, INCIDENTS, SENSORS
 
 
 class Scorer:
@@ -25,7 +25,7 @@ class Scorer:
         self._decoder = SampleDecoder(shared.sensors, format)
 
     def score(
-        self, outbox: Outbox, shard: Shard, feed: Feed, most: int, position: int, settled: bool
+        self, outbox: StateOutbox, shard: Shard, feed: Feed, most: int, position: int, settled: bool
     ) -> None:
         """Take waiting records up to the first whose source isn't at home in this partition yet.
 
@@ -49,7 +49,7 @@ class Scorer:
             )
 
     def _meet(
-        self, outbox: Outbox, shard: Shard, records: list[Any], first_rows: dict[str, int], settled: bool
+        self, outbox: StateOutbox, shard: Shard, records: list[Any], first_rows: dict[str, int], settled: bool
     ) -> int:
         """Start the sources that the ledger gives to this partition, and claim the other new ones."""
         ledger = self._shared.ledger
@@ -71,7 +71,7 @@ class Scorer:
             outbox.share(Claimed(shard.number, claims))
         return count
 
-    def _admit(self, outbox: Outbox, shard: Shard, records: list[Any], samples: Samples) -> list[int]:
+    def _admit(self, outbox: StateOutbox, shard: Shard, records: list[Any], samples: Samples) -> list[int]:
         """The indices of the samples to score. The others are rejected."""
         admitted, oldest, tracks = [], {}, shard.tracks
         rows = samples.rows[samples.rows < len(records)].tolist()
@@ -96,7 +96,7 @@ class Scorer:
 
     def _answer(
         self,
-        outbox: Outbox,
+        outbox: StateOutbox,
         shard: Shard,
         records: list[Any],
         samples: Samples,
@@ -109,7 +109,7 @@ class Scorer:
             sources, samples.times[chosen], samples.values[chosen], states=shard.states
         )
         alarms = encode_alarms(answers, self._shared.sensors, position, self._format)
-        outbox.alarms += zip(sources, alarms, strict=True)
+        outbox.send_many(ALARMS, zip(sources, alarms, strict=True))
         for event in answers.incidents:
             outbox.send(
                 INCIDENTS, key=event.source.encode(), value=codec.encode_incident(event, self._format)

@@ -1,30 +1,23 @@
-"""Keeping a member running: waiting for Kafka, and starting afresh after each failure."""
+"""The process behind `hccp serve`: it warms the model up, and keeps a member running."""
 
-import gc
 import logging
 import threading
-import time
 from contextlib import ExitStack
 
 import numpy as np
-from kafka.errors import AuthorizationError, InvalidSessionTimeoutError, KafkaError
 
 from consumers.member import Member
 from consumers.ops.endpoints import Health
 from consumers.ops.gc_tuning import Collector
 from consumers.ops.metrics import Metrics
+from consumers.ops.supervisor import keep_running
 from consumers.options import Options
-from consumers.transport.connection import Connection
-from hccp_bus.errors import MissingTopics, Unreachable
+from consumers.storage.connection import Connection
 from hccp_bus.settings import Settings
-from hccp_engine.errors import InputError
 from hccp_engine.model import Model
 from hccp_engine.monitor import Monitor
 
 log = logging.getLogger(__name__)
-
-_RETRY_SECONDS = 0.5
-_SURPRISE_SECONDS = 60
 
 
 def run(
@@ -41,53 +34,15 @@ def run(
     _warm_up(monitor)
     del monitor
     collector = Collector()
-    told, surprised = None, float("-inf")
-    while not stop.is_set():
-        member = None
-        try:
-            with ExitStack() as stack:
-                member = Member(Connection(stack, bus), model, options, metrics)
-                _score(member, health, collector, stop)
-        except AuthorizationError:
-            raise
-        except InvalidSessionTimeoutError:
-            raise InputError(
-                "the brokers don't allow this --session-timeout; see their group.min.session.timeout.ms"
-            ) from None
-        except (KafkaError, Unreachable, MissingTopics) as error:
-            health.report(f"waiting for Kafka: {error}")
-            if member:
-                metrics.reconnects.inc()
-            if member or str(error) != told:
-                told = str(error)
-                log.warning("%s: %s", "starting afresh" if member else "waiting for Kafka", error)
-        except InputError:
-            raise
-        except Exception:
-            # A fresh start cures a stray error in the client library. One that repeats ends the process.
-            if time.monotonic() < surprised + _SURPRISE_SECONDS:
-                raise
-            surprised = time.monotonic()
-            metrics.reconnects.inc()
-            log.exception("starting afresh after an unexpected error")
+
+    def connect(stack: ExitStack) -> Member:
+        return Member(Connection(stack, bus), model, options, metrics, collector)
+
+    def on_failure() -> None:
+        metrics.reconnects.inc()
         metrics.release()
-        stop.wait(_RETRY_SECONDS)
-        del member
-        gc.collect()
-    log.info("stopped")
 
-
-def _score(member: Member, health: Health, collector: Collector, stop: threading.Event) -> None:
-    was_ready = False
-    while not stop.is_set():
-        member.step()
-        collector.collect()
-        ready = member.ready
-        health.report(None if ready else "joining the group or restoring its partitions")
-        if ready and not was_ready:
-            log.info("ready")
-        was_ready = ready
-    health.report("stopping")
+    keep_running(connect, health, stop, on_failure)
 
 
 def _warm_up(monitor: Monitor) -> None:

@@ -19,6 +19,8 @@ from hccp_bus.settings import Settings
 
 Client = TypeVar("Client")
 
+REQUEST_MS = 10_000
+
 _EVERY_CLIENT = {
     "client_id": "hccp",
     "bootstrap_timeout_ms": 5_000,

@@ -1,18 +1,89 @@
 """Reading whole topics outside any consumer group."""
 
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any, Self
 
 from kafka import TopicPartition
-from kafka.errors import AuthorizationError
+from kafka.errors import AuthorizationError, OffsetOutOfRangeError
 
 from hccp_bus import clients
+from hccp_bus._kafka_python.fetch_ahead import fetch_ahead
+from hccp_bus.clients import REQUEST_MS
 from hccp_bus.errors import Refused, Unreachable
 from hccp_bus.settings import Settings
 from hccp_bus.topics import TopicSpec, partition_counts
 
-_STALL_SECONDS = 60
+STALL_SECONDS = 60
+
+
+class Cursor:
+    """Reads committed records of one partition at a time, outside any group."""
+
+    def __init__(self, bus: Settings, *, follows: bool = False) -> None:
+        # A fetch that waits at the end of one partition holds up the jump to another.
+        self._consumer = clients.consumer(
+            bus,
+            auto_offset_reset="none",
+            fetch_max_wait_ms=500 if follows else 10,
+            max_partition_fetch_bytes=2 << 20,
+            max_poll_records=sys.maxsize,
+            request_timeout_ms=REQUEST_MS,
+            retry_backoff_ms=20,
+        )
+        fetch_ahead(self._consumer)
+        self._place: tuple[TopicPartition | None, int] = None, 0
+
+    def close(self) -> None:
+        self._consumer.close(timeout_ms=1_000)
+
+    def read(self, partition: TopicPartition, offset: int, seconds: float) -> tuple[list[Any], int]:
+        """Some records from an offset on, and the offset to read next, which may be past markers."""
+        if self._place[0] != partition:
+            self._consumer.assign([partition])
+        if self._place != (partition, offset):
+            self._consumer.seek(partition, offset)
+        self._place = partition, -1
+        records = self._consumer.poll(seconds * 1000).get(partition, [])
+        position = self._consumer.position(partition, timeout_ms=0)
+        self._place = (
+            partition,
+            records[-1].offset + 1 if position is None and records else position or offset,
+        )
+        return records, self._place[1]
+
+    def read_kept(self, partition: TopicPartition, offset: int) -> tuple[list[Any], int]:
+        """The same, stepping over whatever retention has deleted."""
+        try:
+            return self.read(partition, offset, 0.02)
+        except OffsetOutOfRangeError:
+            start = self._consumer.beginning_offsets([partition])[partition]
+            if start <= offset:
+                raise
+            return [], start
+
+    def batches(self, partition: TopicPartition, start: int, end: int) -> Iterator[list[Any]]:
+        """The records before `end`, a fetch at a time. An empty list means that it is waiting."""
+        waited = 0.0
+        while start < end:
+            began = time.monotonic()
+            records, position = self.read_kept(partition, start)
+            waited = waited + time.monotonic() - began if position == start else 0
+            if waited > STALL_SECONDS:
+                raise Unreachable(f"Kafka stopped answering while {partition.topic} was read")
+            start = position
+            yield [record for record in records if record.offset < end]
+
+    def committed(self, partition: TopicPartition, last: int | None = None) -> Iterator[Any]:
+        """All the records that can be read without waiting for an open transaction, or the last offsets'."""
+        start = self._consumer.beginning_offsets([partition])[partition]
+        end = self._consumer.end_offsets([partition])[partition]
+        return self.records(partition, start if last is None else max(start, end - last), end)
+
+    def records(self, partition: TopicPartition, start: int, end: int) -> Iterator[Any]:
+        for batch in self.batches(partition, start, end):
+            yield from batch
 
 
 class Reader:
@@ -52,12 +123,12 @@ class Reader:
     def catch_up(self) -> Iterator[Any]:
         """The records up to the present end of the topics."""
         ends = self._consumer.end_offsets(self._partitions)
-        deadline = time.monotonic() + _STALL_SECONDS
+        deadline = time.monotonic() + STALL_SECONDS
         # Transaction markers take offsets, so the last record's offset may never reach the end.
         while any((self._consumer.position(partition, 1_000) or 0) < end for partition, end in ends.items()):
             if records := self.poll(0.1):
                 yield from records
-                deadline = time.monotonic() + _STALL_SECONDS
+                deadline = time.monotonic() + STALL_SECONDS
             elif time.monotonic() > deadline:
                 raise Unreachable(f"Kafka stopped answering while {self._topics[0]} was read; try again")
 

@@ -33,6 +33,14 @@ class TopicSpec:
     config: Mapping[str, str] = field(default_factory=dict)
 
 
+Topic = TopicSpec | str
+"""One of ours, under the prefix, or any topic by its full name."""
+
+
+def full_name(settings: Settings, topic: Topic) -> str:
+    return topic if isinstance(topic, str) else settings.topic(topic.name)
+
+
 SENSORS = TopicSpec("sensors")
 ALARMS = TopicSpec("alarms")
 # Labels and incidents are few, and one partition keeps them in order whichever client writes them.

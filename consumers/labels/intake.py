@@ -6,8 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from consumers.state.replicated import MAX_SOURCES, Shared
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Labelled, encode, fitted
-from consumers.transport.outbox import Outbox
 from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Label
@@ -23,7 +23,7 @@ Accepted = tuple[str, int, int, str | None]
 
 
 def submit(
-    outbox: Outbox,
+    outbox: StateOutbox,
     batches: Sequence[Sequence[Any]],
     shared: Shared,
     format: Format,

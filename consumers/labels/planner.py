@@ -8,13 +8,13 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
-from consumers.labels.intervals import Intervals
 from consumers.labels.reconcile import Lessons
 from consumers.state.partition import Shard
 from consumers.state.source_index import REMEMBERED
+from consumers.storage.intervals import Intervals
 from consumers.storage.journal import Entry, Journal
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Block, Joined
-from consumers.transport.outbox import Outbox
 from hccp_engine.live.source_state import SourceStates
 
 Mark = tuple[int, int]  # a log position and a serial
@@ -69,7 +69,7 @@ class Joiner:
         """The number of sources whose labels are not done."""
         return len({source for sweep in self._backlog for source in sweep.since})
 
-    def advance(self, outbox: Outbox, lessons: Lessons, position: int, seconds: float) -> None:
+    def advance(self, outbox: StateOutbox, lessons: Lessons, position: int, seconds: float) -> None:
         """Work for about this long. New labels take turns with the backlog, so a huge one delays no other."""
         self._backlogs_turn = bool(self._backlog) and not self._backlogs_turn
         new = None if self._backlogs_turn else self._plan(position)
@@ -137,7 +137,7 @@ class Joiner:
             if time.monotonic() > deadline:
                 return
 
-    def _finish(self, outbox: Outbox, lessons: Lessons, sweep: Sweep) -> None:
+    def _finish(self, outbox: StateOutbox, lessons: Lessons, sweep: Sweep) -> None:
         lessons.marks |= {
             source: min(
                 (other.since[source] for other in self._backlog if source in other.since),

@@ -8,12 +8,12 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from consumers.labels.intervals import NO_CODE, Intervals
 from consumers.ops.metrics import Metrics
 from consumers.state.replicated import Shared
+from consumers.storage.intervals import NO_CODE, Intervals
 from consumers.storage.journal import Entry
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import TARGET_BYTES, Checked, Learnt, make_layout
-from consumers.transport.outbox import Outbox
 from hccp_engine.answers import Answers, missed
 from hccp_engine.examples import Examples
 from hccp_engine.live.source_state import SourceStates
@@ -29,7 +29,7 @@ class Lessons:
         marks: how far each source has been compared, which the log must learn only after its examples.
     """
 
-    def __init__(self, outbox: Outbox, shared: Shared, model: Model, metrics: Metrics) -> None:
+    def __init__(self, outbox: StateOutbox, shared: Shared, model: Model, metrics: Metrics) -> None:
         self._outbox, self._shared, self._model, self._metrics = outbox, shared, model, metrics
         self._names = np.array(shared.class_names(), object)
         self.marks: dict[str, tuple[int, int]] = {}

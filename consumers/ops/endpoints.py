@@ -17,14 +17,14 @@ _READY_SECONDS = 5
 
 
 class Health:
-    """Fed by the scoring loop, so a member that is stuck fails both checks."""
+    """Fed by the main loop, so a member that is stuck fails both checks."""
 
     def __init__(self, stuck_seconds: float) -> None:
         self._stuck_seconds = stuck_seconds
         self.report("starting")
 
     def report(self, obstacle: str | None) -> None:
-        """The loop has come round. `obstacle` says why it isn't scoring, if it isn't."""
+        """The loop has come round. `obstacle` says why it isn't ready, if it isn't."""
         self._state = time.monotonic(), obstacle
 
     def why_not_alive(self) -> str | None:
@@ -35,7 +35,7 @@ class Health:
 
     def _silence(self, limit: float) -> str | None:
         seconds = time.monotonic() - self._state[0]
-        return f"the scoring loop has not moved for {seconds:.0f} s" if seconds > limit else None
+        return f"the main loop has not moved for {seconds:.0f} s" if seconds > limit else None
 
 
 @contextmanager

@@ -32,6 +32,7 @@ def configure(*, as_json: bool, verbose: bool) -> None:
     handler.setFormatter(_Formatter(as_json))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    logging.getLogger("consumers").setLevel(logging.INFO)
+    for package in ("consumers", "hccp_ingest", "hccp_console"):
+        logging.getLogger(package).setLevel(logging.INFO)
     # The client logs every failed attempt as an error. At debug level it would log record values.
     logging.getLogger("kafka").setLevel(logging.INFO if verbose else logging.CRITICAL)

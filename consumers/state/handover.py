@@ -10,14 +10,14 @@ from functools import partial
 
 from consumers.state.partition import PARCEL_SOURCES, Shard
 from consumers.state.source_index import new_serial
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Adopted, HandedOver, Horizon, encode, fitted
 from consumers.transport.group import Feed
-from consumers.transport.outbox import Outbox
 
 _MOST_SOURCES = 5_000
 
 
-def adopt(outbox: Outbox, shard: Shard) -> bool:
+def adopt(outbox: StateOutbox, shard: Shard) -> bool:
     """Take in the sources handed to this partition, and say whether there were any."""
     in_transit = shard.shared.ledger.in_transit
     arrived = [offset for offset, handover in in_transit.items() if handover.partition == shard.number]
@@ -27,7 +27,7 @@ def adopt(outbox: Outbox, shard: Shard) -> bool:
     return bool(arrived)
 
 
-def hand_over(outbox: Outbox, shard: Shard, feed: Feed, is_drained: Callable[[], bool]) -> list[str]:
+def hand_over(outbox: StateOutbox, shard: Shard, feed: Feed, is_drained: Callable[[], bool]) -> list[str]:
     """Let go of the claimed sources for which this partition can hold nothing older, and name them.
 
     Two partitions can't wait for each other, because the one at the later timestamp gives way.
@@ -55,7 +55,7 @@ def hand_over(outbox: Outbox, shard: Shard, feed: Feed, is_drained: Callable[[],
     return [source for sources in leaving.values() for source in sources]
 
 
-def expire(outbox: Outbox, shard: Shard, starts: Mapping[int, int]) -> list[str]:
+def expire(outbox: StateOutbox, shard: Shard, starts: Mapping[int, int]) -> list[str]:
     """Tell the ledger what retention has taken. Sources with nothing left are forgotten, and named."""
     if starts.get(shard.journal, 0) > shard.snapshot:
         shard.snapshot = -1
@@ -69,7 +69,7 @@ def expire(outbox: Outbox, shard: Shard, starts: Mapping[int, int]) -> list[str]
     return gone
 
 
-def write_off(outbox: Outbox, shard: Shard, retention: float) -> list[str]:
+def write_off(outbox: StateOutbox, shard: Shard, retention: float) -> list[str]:
     """Forget the sources whose whole state retention took while no member ran, and name them."""
     ledger, now = shard.shared.ledger, time.time()
     gone = [name for name, home in ledger.homes.items() if home == shard.number and name not in shard.tracks]
@@ -78,7 +78,7 @@ def write_off(outbox: Outbox, shard: Shard, retention: float) -> list[str]:
     return gone
 
 
-def _tell(outbox: Outbox, horizons: Mapping[str, tuple[int, int]], gone: set[str]) -> None:
+def _tell(outbox: StateOutbox, horizons: Mapping[str, tuple[int, int]], gone: set[str]) -> None:
     """Share each source's oldest time and first serial."""
 
     def record(sources: Sequence[str]) -> bytes:

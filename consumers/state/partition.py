@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from consumers.labels.intervals import integers
 from consumers.state.replicated import Shared
 from consumers.state.source_index import Track
+from consumers.storage.intervals import integers
 from consumers.storage.journal import Cache, Entry
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import (
     TARGET_BYTES,
     Block,
@@ -22,7 +23,7 @@ from consumers.storage.records import (
     make_address,
     make_layout,
 )
-from consumers.transport.outbox import Letter, Outbox
+from consumers.transport.outbox import Letter
 from hccp_engine.answers import Answers
 
 _SNAPSHOT_AFTER_BYTES = 2 << 20
@@ -54,7 +55,9 @@ class Shard:
         self.fresh: set[str] = set()
         self.cache = Cache()
 
-    def write_answers(self, outbox: Outbox, answers: Answers, offsets: Sequence[int], position: int) -> None:
+    def write_answers(
+        self, outbox: StateOutbox, answers: Answers, offsets: Sequence[int], position: int
+    ) -> None:
         """Journal answers whose samples have been admitted."""
         tag, now = self.shared.tag, time.time()
         serials = {source: self.tracks[source].next_serial for source in set(answers.sources.tolist())}
@@ -107,12 +110,12 @@ class Shard:
         for source in sources:
             self.tracks[source].since = self.tracks[source].next_serial
 
-    def adopt(self, outbox: Outbox, parcel: Parcel) -> None:
+    def adopt(self, outbox: StateOutbox, parcel: Parcel) -> None:
         self.unpack(parcel)
         outbox.journal(self.journal, self.key, encode(parcel))
         self._unsaved += len(parcel.tracks) + len(parcel.states)
 
-    def let_go(self, outbox: Outbox, sources: list[str]) -> None:
+    def let_go(self, outbox: StateOutbox, sources: list[str]) -> None:
         self.drop(sources)
         outbox.journal(self.journal, self.key, encode(Left(sources)))
 
@@ -127,7 +130,7 @@ class Shard:
             or time.time() - self.saved_time > max_age
         )
 
-    def save(self, outbox: Outbox, next_offset: int) -> None:
+    def save(self, outbox: StateOutbox, next_offset: int) -> None:
         """Write a snapshot. It must come before any samples in the same transaction."""
         records = list(self._snapshot_records(next_offset))
         letters = [outbox.journal(self.journal, self.key, record) for record in records]

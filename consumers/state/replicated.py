@@ -4,7 +4,7 @@ import logging
 
 from msgspec import Struct, field
 
-from consumers.labels.intervals import LOWEST, NO_CODE, Intervals
+from consumers.storage.intervals import LOWEST, NO_CODE, Intervals
 from consumers.storage.records import (
     Adopted,
     Checked,

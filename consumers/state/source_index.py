@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from consumers.labels.intervals import HIGHEST, LOWEST, Integers, Intervals, integers
+from consumers.storage.intervals import HIGHEST, LOWEST, Integers, Intervals, integers
 from consumers.storage.records import read_address
 from hccp_bus.errors import Unreadable
 

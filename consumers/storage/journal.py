@@ -9,7 +9,7 @@ from kafka import TopicPartition
 from msgspec.structs import replace
 
 from consumers.storage.records import RECORD_WEIGHT, Block, JournalRecord, decode, make_address, read_address
-from consumers.transport.cluster import Cursor
+from hccp_bus.reader import Cursor
 from hccp_engine.answers import Answers
 
 

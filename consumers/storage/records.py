@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from consumers.labels.intervals import Integers
+from consumers.storage.intervals import Integers
 from consumers.storage.topics import MAX_RECORD_BYTES
 from hccp_engine.errors import InputError
 

@@ -7,8 +7,8 @@ from typing import Any
 from kafka import TopicPartition
 from msgspec import Struct, json, msgpack
 
-from consumers.labels.intervals import HIGHEST, LOWEST
-from consumers.transport.connection import Connection
+from consumers.storage.connection import Connection
+from consumers.storage.intervals import HIGHEST, LOWEST
 from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Name, Time

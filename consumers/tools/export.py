@@ -5,13 +5,13 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from consumers.labels.intervals import Intervals
 from consumers.state.replicated import Snapshot
+from consumers.storage.connection import Connection
+from consumers.storage.intervals import Intervals
 from consumers.storage.journal import Entry
 from consumers.storage.records import Block, JournalRecord, LogRecord, decode, make_layout
 from consumers.storage.topics import JOURNAL
 from consumers.tools.compare import Selection
-from consumers.transport.connection import Connection
 from hccp_bus.settings import Settings
 from hccp_engine.errors import InputError
 from hccp_engine.table import Table

@@ -12,12 +12,12 @@ from typing import Any
 
 from kafka import TopicPartition
 
-from consumers.labels.intervals import LOWEST
 from consumers.options import Options
+from consumers.storage.connection import Connection
+from consumers.storage.intervals import LOWEST
 from consumers.storage.records import Block, JournalRecord, Left, LogRecord, Parcel, Saved, decode, read_tag
 from consumers.storage.topics import JOURNAL
 from consumers.tools.compare import Published, Report, Selection
-from consumers.transport.connection import Connection
 from hccp_bus.codecs import codec
 from hccp_bus.codecs.batches import SampleDecoder, encode_alarms
 from hccp_bus.errors import Unreadable

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,20 +11,42 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
 
-from consumers.storage.topics import group_name
-from consumers.transport.cluster import REQUEST_MS, Cluster
+from consumers.clock import SYSTEM_CLOCK, Clock
+from consumers.transport.cluster import Cluster
 from hccp_bus import clients
 from hccp_bus._kafka_python.bulk_fetch import speed_up
 from hccp_bus._kafka_python.fetch_ahead import fetch_ahead
+from hccp_bus.clients import REQUEST_MS
 from hccp_bus.errors import Unreachable
 from hccp_bus.settings import Settings
-from hccp_bus.topics import LABELS, SENSORS, TopicSpec
+from hccp_bus.topics import Topic, full_name
 
 log = logging.getLogger(__name__)
 
 _WAITING_BYTES = 16 << 20
 _OFFSET_SECONDS = 30
 _CLIENT = "hccp/"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSpec:
+    """A consumer group, and how this member takes part in it.
+
+    Attributes:
+        name: in full. Its members' transactional ids start with it.
+        reads: partitions with the same number go to the same member, if the topics have equally many.
+        writes: the topics that its transactions write to.
+        tag: what the other members can see of this one's settings.
+        session_timeout: how many seconds the group waits for a silent member.
+        poll_interval: how many it waits for one that is alive but stuck.
+    """
+
+    name: str
+    reads: Sequence[Topic]
+    writes: Sequence[Topic]
+    tag: str = ""
+    session_timeout: float = 6
+    poll_interval: float = 60
 
 
 @dataclass
@@ -39,7 +61,7 @@ class Feed:
         skipped: offsets lost to retention and not yet counted.
     """
 
-    topic: TopicSpec
+    topic: Topic
     partition: TopicPartition
     committed: OffsetAndMetadata | None
     waiting: list[Any] = field(default_factory=list)
@@ -47,6 +69,11 @@ class Feed:
     note: str = ""
     clock: int = 0
     skipped: int = 0
+
+    @property
+    def committed_note(self) -> str:
+        """The note that was last committed, by whichever member."""
+        return (self.committed and self.committed.metadata) or ""
 
     def take(self, count: int) -> list[Any]:
         taken, self.waiting = self.waiting[:count], self.waiting[count:]
@@ -67,23 +94,24 @@ class Assignment:
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     """`assignment` is None during a rebalance, and a new object after each."""
 
-    def __init__(
-        self, bus: Settings, cluster: Cluster, tag: str, session_seconds: float, poll_seconds: float
-    ) -> None:
+    def __init__(self, bus: Settings, cluster: Cluster, spec: GroupSpec, clock: Clock = SYSTEM_CLOCK) -> None:
         self.assignment: Assignment | None = None
         self.feeds: dict[TopicPartition, Feed] = {}
-        self._name, self._cluster = group_name(bus), cluster
-        self._revoked, self._patience = time.monotonic(), poll_seconds + session_seconds + REQUEST_MS / 1000
-        self._specs = {bus.topic(spec.name): spec for spec in (SENSORS, LABELS)}
+        self._name, self._cluster, self._clock = spec.name, cluster, clock
+        self._revoked, self._patience = (
+            self._clock.monotonic(),
+            spec.poll_interval + spec.session_timeout + REQUEST_MS / 1000,
+        )
+        self._topics = {full_name(bus, topic): topic for topic in spec.reads}
         self._consumer = clients.consumer(
             bus,
             group_id=self._name,
-            client_id=_CLIENT + tag,
+            client_id=_CLIENT + spec.tag,
             partition_assignment_strategy=[RangePartitionAssignor],
             auto_offset_reset="none",
-            session_timeout_ms=round(session_seconds * 1000),
-            heartbeat_interval_ms=min(500, round(session_seconds * 250)),
-            max_poll_interval_ms=round(poll_seconds * 1000),
+            session_timeout_ms=round(spec.session_timeout * 1000),
+            heartbeat_interval_ms=min(500, round(spec.session_timeout * 250)),
+            max_poll_interval_ms=round(spec.poll_interval * 1000),
             request_timeout_ms=REQUEST_MS,
             retry_backoff_ms=20,
             fetch_max_wait_ms=100,
@@ -94,13 +122,13 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         )
         speed_up(self._consumer)
         fetch_ahead(self._consumer)
-        self._consumer.subscribe(list(self._specs), listener=self)
+        self._consumer.subscribe(list(self._topics), listener=self)
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=2_000)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
-        self.assignment, self._revoked = None, time.monotonic()
+        self.assignment, self._revoked = None, self._clock.monotonic()
         # When added partitions cause the rebalance and it outlasts one poll, the client forgets to finish it.
         self._consumer._coordinator.request_rejoin()
 
@@ -116,7 +144,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def open_feeds(self, assignment: Assignment) -> None:
         """Look up what is committed. The broker answers once no open transaction can change it."""
         self.feeds = {
-            partition: Feed(self._specs[partition.topic], partition, self._committed(partition))
+            partition: Feed(self._topics[partition.topic], partition, self._committed(partition))
             for partition in assignment.partitions
         }
 
@@ -131,7 +159,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         before = self.assignment
         if before:
             self._hold_full_feeds()
-        elif time.monotonic() > self._revoked + self._patience:
+        elif self._clock.monotonic() > self._revoked + self._patience:
             raise Unreachable(f"the group did not finish a rebalance within {self._patience:.0f} s")
         try:
             # A join that ends between two polls is started again, so a rebalance gets long ones.
@@ -151,7 +179,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         return max(end - fetched, 0) + len(feed.waiting)
 
     def tags(self) -> set[str]:
-        """The models and settings of all members."""
+        """The tags of all members."""
         return {name.removeprefix(_CLIENT) for name in self._cluster.client_ids(self._name)}
 
     def _committed(self, partition: TopicPartition) -> OffsetAndMetadata | None:

@@ -5,7 +5,7 @@ import queue
 import re
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -13,14 +13,14 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
 
-from consumers.storage.topics import INTERNAL_TOPICS, MAX_RECORD_BYTES, group_name
-from consumers.transport.cluster import REQUEST_MS, Cluster
+from consumers.transport.cluster import Cluster
 from consumers.transport.outbox import Outbox
 from hccp_bus import clients
 from hccp_bus._kafka_python import bulk_send
+from hccp_bus.clients import REQUEST_MS
 from hccp_bus.errors import Unreachable
 from hccp_bus.settings import Settings
-from hccp_bus.topics import ALARMS, INCIDENTS, REJECTED
+from hccp_bus.topics import Topic, full_name
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,11 @@ class Transactions:
     Every transaction carries offsets, so the broker refuses it once the group has moved on without us.
     """
 
-    def __init__(self, bus: Settings, membership: ConsumerGroupMetadata) -> None:
+    def __init__(self, bus: Settings, membership: ConsumerGroupMetadata, topics: Sequence[Topic]) -> None:
         self._bus, self._membership = bus, membership
-        self._producer = _producer(bus, f"{group_name(bus)}-{membership.generation_id}-{uuid.uuid4().hex}")
+        self._producer = _producer(
+            bus, f"{membership.group_id}-{membership.generation_id}-{uuid.uuid4().hex}", topics
+        )
         # kafka-python's commit can wait for ever, so it runs on a thread that can be left behind.
         self._work: queue.SimpleQueue[tuple[Outbox, Offsets, Future[None]] | None] = queue.SimpleQueue()
         threading.Thread(target=self._run, name="transactions", daemon=True).start()
@@ -64,7 +66,7 @@ class Transactions:
         A live member finishes its transaction before it joins a new generation.
         """
         for name in cluster.open_transactions():
-            match = re.fullmatch(re.escape(group_name(self._bus)) + r"-(\d+)-[0-9a-f]{32}", name)
+            match = re.fullmatch(re.escape(self._membership.group_id) + r"-(\d+)-[0-9a-f]{32}", name)
             if match and int(match[1]) < self._membership.generation_id:
                 clients.abandon(_producer(self._bus, name))
                 log.info("aborted an abandoned transaction", extra={"transaction": name})
@@ -79,21 +81,27 @@ class Transactions:
                 done.set_result(None)
 
     def _write(self, outbox: Outbox, offsets: Offsets) -> None:
-        producer, topic = self._producer, self._bus.topic
+        producer, bus = self._producer, self._bus
         producer.begin_transaction()
-        letters = [producer.send(topic(letter.topic.name), **letter.arguments) for letter in outbox.letters]
-        alarms = bulk_send.send_all(producer, topic(ALARMS.name), outbox.alarms)
+        letters = [
+            producer.send(full_name(bus, letter.topic), **letter.arguments) for letter in outbox.letters
+        ]
+        batches = [
+            batch
+            for bundle in outbox.bundles
+            for batch in bulk_send.send_all(producer, full_name(bus, bundle.topic), bundle.records)
+        ]
         producer.send_offsets_to_transaction(offsets, self._membership)
         producer.flush(_TIMEOUT_SECONDS)
         # After some failed sends kafka-python reports a commit that it never made, so each send is checked.
-        for sent in alarms:
+        for sent in batches:
             bulk_send.check(sent)
         for letter, sent in zip(outbox.letters, letters, strict=True):
             letter.offset = sent.get(_TIMEOUT_SECONDS).offset
         producer.commit_transaction()
 
 
-def _producer(bus: Settings, name: str) -> Any:
+def _producer(bus: Settings, name: str, topics: Sequence[Topic] = ()) -> Any:
     """A producer that has taken over this transactional id."""
     producer = clients.producer(
         bus,
@@ -101,7 +109,7 @@ def _producer(bus: Settings, name: str) -> Any:
         transaction_timeout_ms=_TIMEOUT_SECONDS * 1000,
         request_timeout_ms=REQUEST_MS,
         max_block_ms=REQUEST_MS,
-        max_request_size=MAX_RECORD_BYTES,
+        max_request_size=8 << 20,
         batch_size=512 << 10,
         linger_ms=0,
         # The broker often asks for a retry while it finishes the transaction before; the default is 100 ms.
@@ -109,8 +117,8 @@ def _producer(bus: Settings, name: str) -> Any:
     )
     try:
         producer.init_transactions()
-        for spec in (ALARMS, INCIDENTS, REJECTED, *INTERNAL_TOPICS):
-            producer.partitions_for(bus.topic(spec.name))
+        for topic in topics:
+            producer.partitions_for(full_name(bus, topic))
     except KafkaError:
         clients.abandon(producer)
         raise

@@ -11,12 +11,12 @@ from support.members import Load, Plant, at
 
 from consumers.storage.topics import group_name
 from consumers.transport.cluster import Cluster
-from consumers.transport.group import Group
+from consumers.transport.group import Group, GroupSpec
 from hccp_bus import clients
 from hccp_bus.errors import Unreachable
 from hccp_bus.local.cluster import LocalKafka
 from hccp_bus.settings import Settings
-from hccp_bus.topics import create_topics
+from hccp_bus.topics import LABELS, SENSORS, create_topics
 
 
 def test_a_member_is_killed_with_its_transaction_open(plant):
@@ -80,7 +80,12 @@ def test_partitions_are_added_while_running(plant):
 
 def test_a_rebalance_for_added_partitions_is_finished_although_it_outlasts_a_poll(bus):
     create_topics(bus, partitions=1)
-    with closing(Cluster(bus)) as cluster, closing(Group(bus, cluster, "tag", 6, 60)) as group:
+    with (
+        closing(Cluster(bus)) as cluster,
+        closing(
+            Group(bus, cluster, GroupSpec(name=group_name(bus), reads=(SENSORS, LABELS), writes=()))
+        ) as group,
+    ):
 
         def owns(count):
             group.poll(0)
@@ -98,7 +103,9 @@ def test_offsets_that_a_transaction_holds_back_are_explained(bus, monkeypatch):
     sensors = TopicPartition(bus.topic("sensors"), 0)
     with (
         closing(Cluster(bus)) as cluster,
-        closing(Group(bus, cluster, "tag", 6, 60)) as group,
+        closing(
+            Group(bus, cluster, GroupSpec(name=group_name(bus), reads=(SENSORS, LABELS), writes=()))
+        ) as group,
         closing(clients.producer(bus, transactional_id=bus.topic("stranger"))) as stranger,
     ):
         assignment = wait_until(lambda: group.poll(0) or group.assignment)

@@ -16,8 +16,7 @@ from kafka import KafkaProducer
 
 from consumers.labels.reconcile import Lessons
 from consumers.member import Member
-from consumers.state import partition
-from consumers.storage import control_log
+from consumers.state import calibration_log, partition
 from consumers.transport.transaction import Transactions
 from hccp_cli.main import main
 
@@ -53,7 +52,7 @@ def around(owner, name, before=None, after=None):
 
 def note_alarms(_, outbox, offsets):
     global writing_alarms
-    writing_alarms = bool(outbox.alarms)
+    writing_alarms = bool(outbox.bundles)
 
 
 def hang(_):
@@ -74,5 +73,5 @@ around(Member, "step", hang)
 around(partition.Shard, "replay", lambda *_: time.sleep(cue().get("replay_seconds", 0)))
 around(Lessons, "study", lambda *_: time.sleep(cue().get("study_seconds", 0)))
 if size := cue().get("snapshot_bytes"):
-    control_log._SNAPSHOT_AFTER_BYTES = partition._SNAPSHOT_AFTER_BYTES = size
+    calibration_log._SNAPSHOT_AFTER_BYTES = partition._SNAPSHOT_AFTER_BYTES = size
 main()

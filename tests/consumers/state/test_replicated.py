@@ -13,9 +13,9 @@ from consumers.state.partition import Shard
 from consumers.state.replicated import MAX_SOURCES
 from consumers.state.source_index import Track
 from consumers.storage import records
+from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Labelled, LogRecord, decode, encode, fitted
 from consumers.storage.topics import CALIBRATION
-from consumers.transport.outbox import Outbox
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Label
 from hccp_engine import InputError, load_model
@@ -45,7 +45,7 @@ class Desk:
             action()
 
     def score(self, count):
-        rows, outbox = np.arange(self.row, self.row + count), Outbox()
+        rows, outbox = np.arange(self.row, self.row + count), StateOutbox()
         assert not any(map(self.shard.tracks["unit"].admit, at(rows).tolist()))
         values = readings(np.random.default_rng(self.row), list(map(truth, rows)))
         answers = self.shared.monitor.score(["unit"] * count, at(rows), values, self.shard.states)
@@ -54,7 +54,7 @@ class Desk:
         self.row += count
 
     def join(self, seconds=60):
-        outbox = Outbox()
+        outbox = StateOutbox()
         lessons = Lessons(outbox, self.shared, self.model, self.metrics)
         self.joiner.advance(outbox, lessons, len(self.log), seconds)
         lessons.finish()

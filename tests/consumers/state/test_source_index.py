@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from consumers.labels.intervals import Intervals
 from consumers.state.source_index import REMEMBERED, Track
+from consumers.storage.intervals import Intervals
 from consumers.storage.records import encode, make_address
 
 YEAR = 365 * 86_400_000

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
-from consumers.state.replicated import Shared
-from consumers.storage.control_log import CalibrationLog, Catalog
+from consumers.storage.catalog import Catalog
 from consumers.storage.journal import Journal
 from consumers.storage.topics import INTERNAL_TOPICS, JOURNAL
-from consumers.transport.cluster import Cluster, Cursor
+from consumers.transport.cluster import Cluster
+from hccp_bus.reader import Cursor
 from hccp_bus.settings import Settings
 from hccp_bus.topics import PUBLIC_TOPICS, TopicSpec, partition_counts
 
@@ -30,7 +30,3 @@ class Connection:
         starts, ends = self.cluster.starts(partitions), self.cluster.ends(partitions)
         for partition in partitions:
             yield from self.cursor.records(partition, starts[partition], ends[partition])
-
-    def follow_log(self, shared: Shared) -> CalibrationLog:
-        cursor = self.stack.enter_context(closing(Cursor(self.bus, follows=True)))
-        return CalibrationLog(shared, self.catalog, self.cluster, cursor)

@@ -7,10 +7,10 @@ from kafka import TopicPartition
 from kafka.errors import AuthorizationError
 
 from consumers.ops.metrics import INPUTS, Metrics
-from consumers.state.ownership import Owned
-from consumers.storage.control_log import CalibrationLog
+from consumers.ownership import Owned
+from consumers.state.calibration_log import CalibrationLog
+from consumers.storage.connection import Connection
 from consumers.storage.topics import JOURNAL
-from consumers.transport.connection import Connection
 from consumers.transport.group import Group
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,11 @@ class Survey:
         self.journal_starts = {partition.partition: start for partition, start in starts.items() if start}
         ends = cluster.ends(self._group.feeds)
         for topic in INPUTS:
-            feeds = [feed for feed in self._group.feeds.values() if feed.topic.name == topic]
+            feeds = [
+                feed
+                for feed in self._group.feeds.values()
+                if feed.partition.topic == self._connection.bus.topic(topic)
+            ]
             lag = sum(self._group.lag(feed, ends[feed.partition]) for feed in feeds)
             self._metrics.lag.labels(topic).set(lag)
         self._asked = time.monotonic()

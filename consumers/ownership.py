@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from consumers.labels.planner import Joiner
 from consumers.ops.metrics import Metrics
+from consumers.state.calibration_log import CalibrationLog
 from consumers.state.partition import Shard
 from consumers.state.restore import Pointer, restore
-from consumers.storage.control_log import CalibrationLog
+from consumers.storage.connection import Connection
 from consumers.storage.topics import JOURNAL
-from consumers.transport.connection import Connection
 from consumers.transport.group import Feed, Group
 from hccp_bus.topics import SENSORS
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consumers.labels.intervals import NO_CODE, Intervals
+from consumers.storage.intervals import NO_CODE, Intervals
 from consumers.storage.records import decode, encode
 
 POINTS = range(-1, 42)

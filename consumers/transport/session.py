@@ -1,0 +1,88 @@
+"""Reading as a member of a consumer group, and writing exactly once in its name."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from consumers.clock import SYSTEM_CLOCK, Clock
+from consumers.transport.cluster import Cluster
+from consumers.transport.group import Assignment, Feed, Group, GroupSpec
+from consumers.transport.outbox import Outbox
+from consumers.transport.transaction import Transactions
+from hccp_bus.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Poll it, take records from its feeds, fill an outbox and commit that. After any error, drop it.
+
+    `on_assigned` runs within `poll` after each rebalance. The feeds are new then, and each stays empty until
+    `group.start` is called for it.
+    """
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        bus: Settings,
+        cluster: Cluster,
+        spec: GroupSpec,
+        on_assigned: Callable[[], None],
+        clock: Clock = SYSTEM_CLOCK,
+    ) -> None:
+        self._bus, self._cluster, self._spec, self._on_assigned = bus, cluster, spec, on_assigned
+        self.group = stack.enter_context(closing(Group(bus, cluster, spec, clock)))
+        self._assignment: Assignment | None = None
+        self._transactions: Transactions | None = None
+        stack.callback(self._end_transactions)
+
+    @property
+    def feeds(self) -> list[Feed]:
+        return list(self.group.feeds.values())
+
+    @property
+    def joined(self) -> bool:
+        return self._assignment is not None and self._assignment is self.group.assignment
+
+    def poll(self, seconds: float) -> bool:
+        """Wait up to this long for records. False means that a rebalance is under way: do nothing else."""
+        self.group.poll(seconds)
+        if (assignment := self.group.assignment) is None:
+            return False
+        if assignment is not self._assignment:
+            self._take_up(assignment)
+        return True
+
+    def commit(self, outbox: Outbox) -> bool:
+        """Write the outbox, and the offsets and notes of the feeds, as one. Say whether there was any."""
+        assert self._transactions
+        started = [feed for feed in self.feeds if feed.position is not None]
+        moved = [feed for feed in started if feed.offset() != feed.committed]
+        if not moved and outbox.is_empty():
+            return False
+        self._transactions.commit(outbox, {feed.partition: feed.offset() for feed in moved or started[:1]})
+        for feed in moved:
+            feed.committed = feed.offset()
+        for action in outbox.afterwards:
+            action()
+        return True
+
+    def abort_abandoned(self) -> None:
+        """Call it now and then while a read waits, since a dead member's transaction may be the cause."""
+        assert self._transactions
+        self._transactions.abort_abandoned(self._cluster)
+
+    def _take_up(self, assignment: Assignment) -> None:
+        self._end_transactions()
+        self._transactions = Transactions(self._bus, assignment.membership, self._spec.writes)
+        self.abort_abandoned()
+        self.group.open_feeds(assignment)
+        self._on_assigned()
+        self._assignment = assignment
+        names = " ".join(f"{each.topic}-{each.partition}" for each in assignment.partitions)
+        log.info("assigned", extra={"generation": assignment.membership.generation_id, "partitions": names})
+
+    def _end_transactions(self) -> None:
+        if self._transactions:
+            self._transactions.close()
+        self._transactions = None
