@@ -1,0 +1,1 @@
+"""`hccp console` and the backtest report: the pages that people look at."""
