@@ -7,7 +7,7 @@ whose number is limited. No source's name appears.
 
 from collections import Counter as Tally
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,6 +109,7 @@ class Metrics:
         self._window: deque[bool] = deque(maxlen=ROLLING_WINDOW)
         self._scored = self._labelled = 0
         self._classes: set[str] = set()
+        self.watchers: list[Callable[[Answers], None]] = []  # told of answers once they are committed
         self._start_at_zero()
 
     def _start_at_zero(self) -> None:
@@ -145,6 +146,8 @@ class Metrics:
             self.incident_events.labels(incident.event).inc()
         self._scored += len(answers)
         self.labelled_share.set(self._labelled / self._scored)
+        for watcher in self.watchers:
+            watcher(answers)
 
     def count_labelled(self, labels: Sequence[str], missed: Sequence[bool], delay: float) -> None:
         self._count_errors(self.labelled, self.errors, labels, missed)

@@ -36,11 +36,12 @@ def create(
 ) -> None:
     """Create the topics that are missing. Those that exist are left as they are."""
     from consumers.storage.topics import INTERNAL_TOPICS
+    from hccp_bus.desk.topics import DESK_TOPICS
     from hccp_bus.topics import PUBLIC_TOPICS, SENSORS, create_topics
 
     states = create_topics(
         bus,
-        (*PUBLIC_TOPICS, *INTERNAL_TOPICS),
+        (*PUBLIC_TOPICS, *INTERNAL_TOPICS, *DESK_TOPICS),
         partitions=partitions,
         replicas=replicas,
         retention_days=retention_days,

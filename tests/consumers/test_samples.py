@@ -19,7 +19,7 @@ def test_bad_records_are_rejected_with_their_bytes_and_the_member_carries_on(pla
         ("malformed", b"unit-0", b"\xc1"),
         ("sensors", b"unit-0", sample(values=[0.0] * 5)),
         ("infinite", b"unit-0", sample(values=[math.inf] * 6)),
-        ("invalid", b"unit-0", sample(values=["Bad"] * 6)),
+        ("invalid", b"unit-0", sample(values=[[0.0]] * 6)),
         ("key", b"unit-1", sample()),
         ("key", None, sample()),
         ("oversized", b"unit-0", sample(padding="x" * 900_000)),

@@ -24,6 +24,7 @@ from consumers.storage.topics import CALIBRATION, INTERNAL_TOPICS
 from consumers.tools.compare import Selection
 from consumers.tools.verify import verify
 from hccp_bus import clients
+from hccp_bus.desk.topics import DESK_TOPICS
 from hccp_bus.local.processes import Children, free_port
 from hccp_bus.reader import Reader
 from hccp_bus.rejected import Rejection
@@ -158,7 +159,7 @@ class Plant:
             self._producer.close(timeout=5)
 
     def create_topics(self, partitions=3):
-        create_topics(self.bus, (*PUBLIC_TOPICS, *INTERNAL_TOPICS), partitions=partitions)
+        create_topics(self.bus, (*PUBLIC_TOPICS, *INTERNAL_TOPICS, *DESK_TOPICS), partitions=partitions)
 
     def launch(self, *options, model=None, rigged=None):
         self.models.add(model or self.model)
