@@ -1,14 +1,15 @@
 """The public messages. These classes validate what is read, and the JSON Schemas are made from them.
 
-Times are milliseconds since the Unix epoch. Readers ignore fields that they don't know.
+Times are milliseconds since the Unix epoch, though a sample may state its own otherwise.
+Readers ignore fields that they don't know.
 """
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
-from msgspec.json import schema
 
 from hccp_engine.limits import MAX_NAME_LENGTH, MAX_SENSORS
+from hccp_engine.times import epoch_unit, iso_time
 
 MAX_RECORD_BYTES = 512 * 1024
 # The years 1 to 9999, which is what a date can be printed for.
@@ -29,18 +30,37 @@ Bound = Annotated[int, Meta(description="Milliseconds since the Unix epoch, incl
 
 
 class Sample(Struct, gc=False):
-    """One source's readings at one time."""
+    """One source's readings at one time, in the plainest form, which is the one that hccp writes."""
 
     source: Name
     time: Time
+    values: list[float | None] | dict[str, float | None]
+
+
+class AnySample(Struct, gc=False):
+    """One source's readings at one time."""
+
+    source: Name
+    time: Annotated[
+        int | float | str,
+        Meta(description="ISO 8601, or a number since the Unix epoch, whose size shows its unit."),
+    ]
     values: Annotated[
-        Annotated[list[float | None], Meta(max_length=MAX_SENSORS)] | dict[str, float | None],
-        Meta(description="A list in the model's sensor order, or a map by sensor name. Null is missing."),
+        Annotated[list[Any], Meta(max_length=MAX_SENSORS)] | dict[str, Any],
+        Meta(
+            description="A list in the model's sensor order, or a map by sensor name. A reading is a number, "
+            "a boolean or text. Null is missing."
+        ),
     ]
 
 
+def sample_time(milliseconds: int) -> int | str:
+    """A time as a sample must state it: as text where the number would be taken for one in another unit."""
+    return milliseconds if epoch_unit(milliseconds) in ("ms", None) else iso_time(milliseconds)
+
+
 class Identity(Struct, frozen=True, gc=False):
-    """The fields that identify a sample, in the sample and in its alarm."""
+    """The source and time of a sample, as its alarm states them."""
 
     source: Name
     time: Time
@@ -124,12 +144,8 @@ class Incident(Struct):
 
 
 BY_TOPIC: dict[str, type[Struct]] = {
-    "sensors": Sample,
+    "sensors": AnySample,
     "alarms": Alarm,
     "labels": Label,
     "incidents": Incident,
 }
-
-
-def json_schema(topic: str) -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema(BY_TOPIC[topic])

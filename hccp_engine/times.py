@@ -1,14 +1,20 @@
 """Single times and durations to and from text. A time is milliseconds since the Unix epoch."""
 
+import functools
 import re
 import time
 from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import timezone as FixedOffset
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from hccp_engine.errors import InputError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+UNIT_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1_000, "min": 60_000, "h": 3_600_000}
+LEAST_SECONDS, LEAST_MILLISECONDS = 10**8, 10**11
+"""March 1973. A number from the first to the second is a time in seconds."""
 
+_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+])(1[0-4]|0?\d):?([0-5]\d)?", re.IGNORECASE)
 _UNITS = {
     "year": 31_557_600_000,
     "month": 2_629_800_000,
@@ -58,15 +64,60 @@ def parse_time(text: str, timezone: str) -> int:
         ) from None
 
 
-def zone(name: str) -> tzinfo | None:
-    if name.upper() == "UTC":
-        return UTC
+def utc_offset(text: str) -> int | None:
+    """Milliseconds ahead of UTC in `Z`, `UTC`, `-03:00` or `GMT+1`; None for any other text."""
+    if text.upper() in ("Z", "UTC", "GMT"):
+        return 0
+    found = _OFFSET.fullmatch(text)
+    return None if found is None else int(found[1] + "1") * (int(found[2]) * 60 + int(found[3] or 0)) * 60_000
+
+
+def zone(name: str) -> tzinfo:
+    """A `ZoneInfo` for a name, or a fixed offset."""
+    if (offset := utc_offset(name)) is not None:
+        return FixedOffset(timedelta(milliseconds=offset))
     try:
-        return datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else ZoneInfo(name)
+        return ZoneInfo(name)
     except (ValueError, OSError, ZoneInfoNotFoundError):
-        raise InputError(
-            f"--timezone takes a name like Europe/Oslo or an offset like -03:00, not {name!r}"
-        ) from None
+        raise InputError(f"--timezone {name!r} is not a zone; write it as Europe/Oslo or -03:00") from None
+
+
+def epoch_unit(number: float) -> str | None:
+    """The one unit in which a time since 1970 lies between 1973 and 5138, if there is one."""
+    for unit, least in (("ns", 1e17), ("us", 1e14), ("ms", LEAST_MILLISECONDS), ("s", LEAST_SECONDS)):
+        if number >= least:
+            return unit
+    return None
+
+
+def any_time(value: object, timezone: str = "UTC") -> int:
+    """The time in a message: ISO 8601, a datetime, or a number in the unit that its size shows.
+
+    A whole number too small to show a unit is in milliseconds.
+
+    Raises:
+        InputError: if it is none of those.
+    """
+    if type(value) is int and LEAST_MILLISECONDS <= value < 10**14:
+        return value
+    if isinstance(value, datetime):
+        value = value.isoformat()
+    if isinstance(value, str):
+        if not re.fullmatch(r"-?\d{1,20}(\.\d{1,20})?", value):
+            return _written_time(value[:100], timezone)
+        value = float(value) if "." in value else int(value)
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not abs(value) < 1e20:
+        raise InputError(f"can't read the time {repr(value)[:60]}; write 2026-01-31T06:00Z, or a number")
+    if (unit := epoch_unit(value)) is None and value % 1:
+        raise InputError(f"the time {value!r} has no clear unit; count it from 1970")
+    return round(value * UNIT_MS[unit or "ms"])
+
+
+@functools.lru_cache(maxsize=4_096)
+def _written_time(text: str, timezone: str) -> int:
+    if not text.lstrip()[:1].isdecimal():
+        raise InputError(f"can't read the time {text!r}; write 2026-01-31T06:00Z, or a number")
+    return parse_time(text, timezone)
 
 
 def parse_duration(text: str) -> int:

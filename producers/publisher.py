@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from hccp_bus import clients
 from hccp_bus.codecs import codec
-from hccp_bus.messages import Label, Sample
+from hccp_bus.messages import AnySample, Label, Sample, sample_time
 from hccp_bus.settings import Settings
 from hccp_bus.topics import LABELS, SENSORS, TopicSpec, partition_counts
 
@@ -38,8 +38,13 @@ class Publisher:
     def send(self, message: Sample | Label) -> Any:
         """Queue a message, and return kafka-python's future of where it lands."""
         self._raise_failure()
+        stated: AnySample | Label = (
+            AnySample(message.source, sample_time(message.time), message.values)
+            if isinstance(message, Sample)
+            else message
+        )
         future = self._producer.send(
-            self._topics[type(message)], self._encode(message), message.source.encode()
+            self._topics[type(message)], self._encode(stated), message.source.encode()
         )
         return future.add_errback(self._failures.append)
 

@@ -10,8 +10,9 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from hccp_bus.codecs import codec
@@ -35,8 +36,8 @@ _RECENT_OFFSETS = 5_000
 
 
 @dataclass
-class Progress:
-    """How far a replay has come.
+class Tally:
+    """What a replay has sent, and what has been answered.
 
     Attributes:
         waiting: whether it is waiting for answers. It stops if none comes.
@@ -61,8 +62,12 @@ def usual_lead(delay: LabelDelay) -> int:
 
 def latest_times(settings: Settings) -> dict[str, int]:
     """The time of the last sample of each source that is near the end of the sensors topic."""
-    samples = codec.readable(latest_records(settings, SENSORS, _RECENT_OFFSETS), Identity, settings.format)
-    return {sample.source: sample.time for sample in samples}
+    times = {}
+    for record in latest_records(settings, SENSORS, _RECENT_OFFSETS):
+        with suppress(Unreadable):
+            sample = codec.identify_sample(record.value, settings.format)
+            times[sample.source] = sample.time
+    return times
 
 
 def play(
@@ -72,47 +77,47 @@ def play(
     rate: float | None = None,
     wait: bool = True,
     is_served: Callable[[], bool] = lambda: True,
-) -> Iterator[Progress]:
-    """Play the script, yielding the same `Progress` after each small step.
+) -> Iterator[Tally]:
+    """Play the script, yielding the same `Tally` after each small step.
 
     Args:
         rate: the most samples a second, over all sources.
         wait: whether to wait for the members' answers.
         is_served: tells whether any member is running. It is asked once if answers are slow to start.
     """
-    progress = Progress(waiting=wait)
+    tally = Tally(waiting=wait)
     with ExitStack() as stack:
         publisher = stack.enter_context(Publisher(settings, SENSORS, *[LABELS] * script.has_labels))
         reader = stack.enter_context(Reader(settings, ALARMS, REJECTED, from_start=False)) if wait else None
-        ledger = _Ledger(settings, progress)
+        ledger = _Ledger(settings, tally)
         pace = _Pace(rate, time.monotonic())
         patience = _Patience(is_served)
-        while progress.answered < len(script) or script.has_labels:
-            for label in script.take_labels(progress.answered):
+        while tally.answered < len(script) or script.has_labels:
+            for label in script.take_labels(tally.answered):
                 publisher.send(label)
-                progress.labels += 1
-            allowed = script.sendable(progress.answered) if progress.waiting else len(script)
-            count = pace.take(min(allowed - progress.samples, _BURST), time.monotonic())
-            for sample in script.samples(progress.samples, progress.samples + count):
+                tally.labels += 1
+            allowed = script.sendable(tally.answered) if tally.waiting else len(script)
+            count = pace.take(min(allowed - tally.samples, _BURST), time.monotonic())
+            for sample in script.samples(tally.samples, tally.samples + count):
                 publisher.send(sample)
                 ledger.expect(sample.source, sample.time)
-            progress.samples += count
+            tally.samples += count
             pause = 0.0 if count == _BURST else pace.pause
-            if reader and progress.waiting:
+            if reader and tally.waiting:
                 answered = ledger.settle(reader.poll(pause))
-                progress.waiting = patience.lasts(answered or progress.answered == progress.samples)
+                tally.waiting = patience.lasts(answered or tally.answered == tally.samples)
             else:
                 # Flushing bounds memory, and puts each sample in Kafka before its label.
                 publisher.flush()
                 ledger.write_off()
                 time.sleep(pause if rate else 0)
-            yield progress
+            yield tally
         publisher.flush()
-        if reader and progress.waiting and progress.labels:
+        if reader and tally.waiting and tally.labels:
             deadline = time.monotonic() + _LAST_REJECTIONS_SECONDS
             while time.monotonic() < deadline:
                 ledger.settle(reader.poll(0.1))
-                yield progress
+                yield tally
 
 
 class _Patience:
@@ -155,9 +160,10 @@ class _Pace:
 class _Ledger:
     """Which of the samples sent still lack an answer: an alarm, or a rejection."""
 
-    def __init__(self, settings: Settings, progress: Progress) -> None:
-        self._progress = progress
-        self._identify = codec.decoder(Identity, settings.format)
+    def __init__(self, settings: Settings, tally: Tally) -> None:
+        self._tally = tally
+        self._of_alarm = codec.decoder(Identity, settings.format)
+        self._of_sample = partial(codec.identify_sample, format=settings.format)
         self._alarms = settings.topic(ALARMS.name)
         self._labels = settings.topic(LABELS.name)
         self._keys: set[bytes] = set()
@@ -172,34 +178,34 @@ class _Ledger:
 
     def settle(self, records: list[Any]) -> bool:
         """Take in alarms and rejections, and tell whether any was the answer to a sample of ours."""
-        progress, before = self._progress, len(self._open)
-        progress.alarms = []
+        tally, before = self._tally, len(self._open)
+        tally.alarms = []
         for record in records:
             if record.key not in self._keys:
                 continue
             if record.topic == self._alarms:
-                if self._close(record.value):
-                    progress.alarms.append(record)
+                if self._close(self._of_alarm, record.value):
+                    tally.alarms.append(record)
                 continue
             rejection = Rejection.of(record)
-            if rejection.topic == self._labels or self._close(record.value):
-                progress.rejected[rejection.topic] += 1
-                progress.first_rejection.setdefault(rejection.topic, rejection)
+            if rejection.topic == self._labels or self._close(self._of_sample, record.value):
+                tally.rejected[rejection.topic] += 1
+                tally.first_rejection.setdefault(rejection.topic, rejection)
         while self._in_order and self._in_order[0] not in self._open:
             self._in_order.popleft()
-            progress.answered += 1
+            tally.answered += 1
         return len(self._open) < before
 
     def write_off(self) -> None:
         """Treat every sample sent as answered."""
         self._in_order.clear()
         self._open.clear()
-        self._progress.answered = self._progress.samples
-        self._progress.alarms = []
+        self._tally.answered = self._tally.samples
+        self._tally.alarms = []
 
-    def _close(self, value: bytes | None) -> bool:
+    def _close(self, identify: Callable[[bytes | None], Identity], value: bytes | None) -> bool:
         try:
-            self._open.remove(self._identify(value))
+            self._open.remove(identify(value))
         except (Unreadable, KeyError):
             return False
         return True

@@ -15,9 +15,12 @@ from numpy.typing import NDArray
 
 from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
-from hccp_bus.messages import Alarm, Sample
+from hccp_bus.messages import Alarm, AnySample
 from hccp_bus.settings import Format
 from hccp_engine.answers import STATUSES
+from hccp_engine.errors import InputError
+from hccp_engine.io.tags import SensorNames
+from hccp_engine.io.values import as_reading
 
 if TYPE_CHECKING:
     from hccp_engine.answers import Answers
@@ -50,10 +53,11 @@ class SampleDecoder:
 
     def __init__(self, sensors: Sequence[str], format: Format) -> None:
         self._sensors = tuple(sensors)
-        self._by_folded_name = {sensor.casefold(): sensor for sensor in sensors}
-        self._decode = codec.decoder(Sample, format)
+        self._names = SensorNames(sensors)
+        self._assigned = functools.lru_cache(maxsize=256)(self._assign)
+        self._decode = codec.decoder(AnySample, format)
         self._pack = struct.Struct(f"{len(sensors)}d").pack
-        self._pick = operator.itemgetter(*sensors)
+        self._pick = operator.itemgetter(*sensors) if len(sensors) > 1 else lambda by: (by[sensors[0]],)
 
     def decode(self, records: Sequence[codec.Record]) -> Samples:
         rows, sources, times, rejected = [], [], [], []
@@ -62,13 +66,14 @@ class SampleDecoder:
             try:
                 sample = self._decode(record.value)
                 codec.check_key(record.key, sample.source)
+                time = codec.milliseconds(sample.time)
                 packed += self._readings(sample.values)
             except Unreadable as reason:
                 rejected.append((row, reason))
             else:
                 rows.append(row)
                 sources.append(sample.source)
-                times.append(sample.time)
+                times.append(time)
         values = np.frombuffer(packed, np.float64).reshape(len(rows), len(self._sensors))
         return self._without_infinities(
             Samples(
@@ -80,32 +85,37 @@ class SampleDecoder:
             )
         )
 
-    def _readings(self, values: list[float | None] | dict[str, float | None]) -> bytes:
+    def _readings(self, values: list[Any] | dict[str, Any]) -> bytes:
         try:
             return self._pack(*(values if isinstance(values, list) else self._pick(values)))
-        except (struct.error, KeyError, TypeError):
-            pass  # Only a complete sample packs as it is.
+        except (struct.error, KeyError, TypeError, OverflowError):
+            pass  # Only a complete sample of numbers packs as it is.
         if isinstance(values, dict):
-            values = self._in_order(values)
+            values = list(map(values.get, self._assigned(tuple(values))))
         if len(values) != len(self._sensors):
             raise Unreadable(
                 "sensors", f"`values` has {len(values)} readings; the model has {len(self._sensors)} sensors"
             )
-        return self._pack(*[nan if value is None else value for value in values])
+        return self._pack(
+            *[
+                value if type(value) is float else nan if value is None else _reading(sensor, value)
+                for sensor, value in zip(self._sensors, values, strict=True)
+            ]
+        )
 
-    def _in_order(self, by_name: dict[str, float | None]) -> list[float | None]:
-        """Names match whatever their letter case. Other names are ignored, unless there are only others."""
-        if strangers := by_name.keys() - self._sensors:
-            respelt = {
-                sensor: by_name[name]
-                for name in sorted(strangers)
-                if (sensor := self._by_folded_name.get(name.casefold()))
-            }
-            if not respelt and len(strangers) == len(by_name):
-                reason = f"no name in `values` is one of the model's sensors, such as {self._sensors[0]!r}"
-                raise Unreadable("sensors", reason)
-            by_name = respelt | by_name
-        return list(map(by_name.get, self._sensors))
+    def _assign(self, names: tuple[str, ...]) -> list[Any]:
+        """Each sensor's name in a map, or None. Other names are ignored, unless there are only others."""
+        try:
+            chosen = self._names.assign(names)
+        except InputError as error:
+            raise Unreadable("sensors", str(error)) from None
+        if names and not chosen:
+            raise Unreadable(
+                "sensors",
+                f"no name in `values`, such as {names[0][:200]!r}, is one of the model's sensors, such as "
+                f"{self._sensors[0]!r}",
+            )
+        return [chosen.get(index) for index in range(len(self._sensors))]
 
     def _without_infinities(self, samples: Samples) -> Samples:
         infinite = np.isinf(samples.values)
@@ -125,6 +135,13 @@ class SampleDecoder:
         return Samples(
             samples.rows[keep], samples.sources[keep], samples.times[keep], samples.values[keep], rejected
         )
+
+
+def _reading(sensor: str, value: object) -> float:
+    try:
+        return as_reading(value)
+    except ValueError as error:
+        raise Unreadable("invalid", f"the reading of {sensor!r} {error}") from None
 
 
 def encode_alarms(answers: "Answers", sensors: Sequence[str], position: int, format: Format) -> list[bytes]:

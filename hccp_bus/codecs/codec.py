@@ -9,8 +9,18 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from hccp_bus.errors import Unreadable
-from hccp_bus.messages import EARLIEST_TIME, LATEST_TIME, MAX_RECORD_BYTES, Incident, Label
+from hccp_bus.messages import (
+    EARLIEST_TIME,
+    LATEST_TIME,
+    MAX_RECORD_BYTES,
+    AnySample,
+    Identity,
+    Incident,
+    Label,
+)
 from hccp_bus.settings import Format
+from hccp_engine.errors import InputError
+from hccp_engine.times import any_time
 
 Message = TypeVar("Message", bound=msgspec.Struct)
 
@@ -94,6 +104,23 @@ def readable(records: Iterable[Record], kind: type[Message], format: Format) -> 
     for record in records:
         with suppress(Unreadable):
             yield decode(record.value, kind, format)
+
+
+def milliseconds(time: int | float | str) -> int:
+    """A sample's time."""
+    try:
+        result = any_time(time)
+    except InputError as error:
+        raise Unreadable("invalid", f"`time`: {error}") from None
+    if not EARLIEST_TIME <= result <= LATEST_TIME:
+        raise Unreadable("invalid", f"`time` is {time!r}, which is not within the years 1 to 9999")
+    return result
+
+
+def identify_sample(value: bytes | None, format: Format) -> Identity:
+    """The source and time of a record of the sensors topic."""
+    sample = decode(value, AnySample, format)
+    return Identity(sample.source, milliseconds(sample.time))
 
 
 def check_key(key: bytes | None, source: str) -> None:

@@ -16,7 +16,7 @@ from hccp_engine.errors import InputError
 
 if TYPE_CHECKING:
     from hccp_engine.table import Table
-    from producers.replay import Progress
+    from producers.replay import Tally
     from producers.script import Script
 
 _AGAIN = "--again plays the file once more, at later times"
@@ -100,7 +100,7 @@ def _still_to_play(table: "Table", bus: Settings, *, again: bool) -> "Table":
     return rest
 
 
-def _play(bus: Settings, script: "Script", rate: float, *, wait: bool) -> "Progress":
+def _play(bus: Settings, script: "Script", rate: float, *, wait: bool) -> "Tally":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn
     from rich.progress import Progress as Bar
@@ -116,19 +116,19 @@ def _play(bus: Settings, script: "Script", rate: float, *, wait: bool) -> "Progr
     interrupt_on_sigterm()
     with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Playing", total=len(script))
-        for progress in steps:
-            bar.update(task, completed=progress.samples)
-            if wait and not progress.waiting:
+        for tally in steps:
+            bar.update(task, completed=tally.samples)
+            if wait and not tally.waiting:
                 wait = False
                 note(f"No member is answering; is `hccp serve` running with this --prefix?{consequence}")
-    return progress
+    return tally
 
 
-def _report(progress: "Progress", bus: Settings) -> None:
-    print(f"Sent {progress.samples:,} samples and {progress.labels:,} labels.")
-    for topic, count in progress.rejected.items():
+def _report(tally: "Tally", bus: Settings) -> None:
+    print(f"Sent {tally.samples:,} samples and {tally.labels:,} labels.")
+    for topic, count in tally.rejected.items():
         what = "labels" if topic == bus.topic("labels") else "samples"
         note(f"Members rejected {count:,} {what}; `hccp tail rejected` shows them.")
-        note(f"The first: {progress.first_rejection[topic].reason}")
-    if progress.rejected[bus.topic("sensors")] == progress.samples:
+        note(f"The first: {tally.first_rejection[topic].reason}")
+    if tally.rejected[bus.topic("sensors")] == tally.samples:
         raise InputError(f"no sample was scored; if their times are taken, {_AGAIN}")

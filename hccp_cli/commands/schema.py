@@ -10,10 +10,11 @@ PANEL = "On Kafka"
 
 def schema(
     topic: Annotated[
-        Literal["sensors", "alarms", "labels", "incidents"], typer.Argument(help="Whose messages.")
+        Literal["sensors", "alarms", "labels", "incidents", "actions", "receipts", "board", "fleet"],
+        typer.Argument(help="Whose messages."),
     ],
 ) -> None:
     """Print the JSON Schema of a topic's messages."""
-    from hccp_bus.messages import json_schema
+    from hccp_bus.schemas import json_schema
 
     print(json.dumps(json_schema(topic), indent=2))

@@ -11,7 +11,7 @@ from support.pumps import SENSORS, pump_model, pumps
 
 from hccp_bus.codecs.batches import encode_alarms
 from hccp_bus.codecs.codec import encode_incident
-from hccp_bus.messages import json_schema
+from hccp_bus.schemas import json_schema
 from hccp_engine import Monitor
 from hccp_engine.answers import STATUSES
 

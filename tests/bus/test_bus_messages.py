@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from hccp_bus.codecs import codec
 from hccp_bus.codecs.batches import SampleDecoder
 from hccp_bus.errors import Unreadable
-from hccp_bus.messages import BY_TOPIC, LATEST_TIME, MAX_RECORD_BYTES, REASONS, Label, json_schema
+from hccp_bus.messages import LATEST_TIME, MAX_RECORD_BYTES, REASONS, Label, sample_time
+from hccp_bus.schemas import MESSAGES, json_schema
 
 Record = namedtuple("Record", "key value")
 SENSORS = ("flow", "Level", "\\\\historian\\tag")
@@ -50,12 +51,39 @@ def reason_for(record, format):
         ({"flow": NAN, "Level": None}, [NAN, NAN, NAN]),
         ({"FLOW": 1, "level": 9, "Level": 2}, [1, 2, NAN]),
         ({}, [NAN, NAN, NAN]),
+        (["1.5", "I/O Timeout", True], [1.5, NAN, 1]),
+        (["-2,5", "Closed", "3 bar"], [-2.5, 0, 3]),
+        ({"flow": 1, "Quality": "OK (0x0)", "running": True, "more": {"a": [1]}}, [1, NAN, NAN]),
+        ({"Flow [kg/h]": 1, "LEVEL (%)": 2, "historian.tag": 3}, [1, 2, 3]),
     ],
 )
 def test_readings_by_position_or_name(format, values, expected):
     samples = SampleDecoder(SENSORS, format).decode([sample(format, values=values, unknown={"field": [NAN]})])
     assert (list(samples.sources), list(samples.times), samples.rejected) == (["pump"], [5], [])
     np.testing.assert_array_equal(samples.values, [expected])
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        *(1773640800 * 1000**power for power in range(4)),
+        *(1773640800.0, "1773640800", "2026-03-16T06:00:00Z", "2026-03-16 07:00:00+01:00"),
+    ],
+)
+def test_a_time_may_be_text_or_in_any_unit(format, time):
+    assert list(SampleDecoder(SENSORS, format).decode([sample(format, time=time)]).times) == [1773640800000]
+
+
+@pytest.mark.parametrize("time", [-5, 0, 10**8, 10**11 - 1, 10**11, LATEST_TIME])
+def test_any_time_can_be_stated(format, time):
+    assert codec.identify_sample(sample(format, time=sample_time(time)).value, format).time == time
+
+
+def test_a_name_in_another_unit_is_rejected(format):
+    records = [sample(format, values={name: 1}) for name in ("power [kW]", "Power (W)")]
+    samples = SampleDecoder(["Power (kW)"], format).decode(records)
+    assert list(samples.rows) == [0]
+    assert "'Power (W)' is in W, but the sensor 'Power (kW)' is in kW" in str(samples.rejected[0][1])
 
 
 def test_one_sensor_an_empty_batch_and_nan_as_a_name(format):
@@ -75,15 +103,14 @@ def test_one_sensor_an_empty_batch_and_nan_as_a_name(format):
         ({"values": [1, math.inf, 3]}, "infinite"),
         ({"values": [NAN, -math.inf, 3]}, "infinite"),
         ({"values": {"flow": -math.inf}}, "infinite"),
-        ({"values": [1, "2", 3]}, r"got `str`.*values\[1\]"),
-        ({"values": [1, "NaN", 3]}, "got `str`"),
-        ({"values": [1, True, 3]}, "got `bool`"),
-        ({"values": [1, [2], 3]}, "got `array`"),
+        ({"values": [1, "1.2.3", 3]}, "'Level' is '1.2.3'"),
+        ({"values": {"level": "1,234"}}, "'Level' is '1,234'"),
+        ({"values": [1, [2], 3]}, "'Level' is a list"),
         ({"values": None}, "values"),
         ({"time": 1.5}, "time"),
         ({"time": True}, "time"),
-        ({"time": "2026-01-01"}, "time"),
-        ({"time": LATEST_TIME + 1}, "time"),
+        ({"time": "now"}, "time"),
+        ({"time": -(10**15)}, "time"),
         ({"source": ""}, "source"),
         ({"source": "x" * 201}, "source"),
         ({"key": None}, "no key"),
@@ -174,7 +201,7 @@ def test_any_bytes_may_be_damaged(format, edits):
 
 def test_the_published_schemas_are_the_codes(format):
     assert {path.stem: json.loads(path.read_text()) for path in SCHEMAS.iterdir()} == {
-        topic: json_schema(topic) for topic in BY_TOPIC
+        topic: json_schema(topic) for topic in MESSAGES
     }, "write them again with `hccp schema TOPIC`"
 
 
@@ -187,6 +214,7 @@ def test_the_schema_and_the_decoder_agree(format):
         {"values": {"flow": 1}},
         {"values": ["1"] * 3},
         {"time": "5"},
+        {"time": None},
         {"source": ""},
     ]:
         accepted = len(SampleDecoder(SENSORS, format).decode([sample(format, **good | change)])) == 1

@@ -1,7 +1,7 @@
 """Milliseconds since the epoch from cells of text, numbers or dates, with time zones."""
 
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,20 +10,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hccp_engine.errors import InputError
 from hccp_engine.io.reading.dates import read_days
 from hccp_engine.io.reading.options import ReadOptions
 from hccp_engine.io.reading.sheet import CellError, first, listing
+from hccp_engine.times import UNIT_MS, epoch_unit, utc_offset, zone
 
 DAY_MS = 86_400_000
 _LAST_MS = 253_402_300_799_999  # the end of the year 9999
-_UNIT_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3, "min": 6e4, "h": 3.6e6, "excel": DAY_MS}
+_UNIT_MS = UNIT_MS | {"excel": DAY_MS}
 _EXCEL_EPOCH_MS = -25_569 * DAY_MS
 _CLOCK = (
     r"(?i)^(?<day>.*?)(?:(?:[\s_,]+|T)(?<h>[0-9]{1,2})[:.h](?<m>[0-9]{2})(?:[:.](?<s>[0-9]{2}(?:[.,][0-9]+)?))?"
     r"\s*(?:(?<half>[ap])\.?m\b\.?)?\s*(?<zone>[^\[]*?)\s*(?:\[.*\])?)?$"
 )
-_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+])(1[0-4]|0?\d):?([0-5]\d)?", re.IGNORECASE)
 
 
 class Clock:
@@ -31,10 +30,19 @@ class Clock:
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._offset = _offset(options.timezone or "UTC")
-        self._zone = None if self._offset is not None else _zone(options.timezone or "")
+        self._offset = utc_offset(options.timezone or "UTC")
+        named = zone(options.timezone or "UTC")
+        self._zone = named if isinstance(named, ZoneInfo) else None
         self._saw_no_zone = False
         self._saw_local_zone = False
+
+    def as_stated(self, timezone: str | None, unit: str | None = None) -> "Clock":
+        """The clock of a file that states its zone, or its times' unit, once for all its rows."""
+        if timezone is None and unit is None:
+            return self
+        self._saw_local_zone |= timezone is not None and utc_offset(timezone) != 0
+        stated: dict[str, Any] = {"time_unit": self._options.time_unit or unit}
+        return Clock(replace(self._options, timezone=timezone or self._options.timezone, **stated))
 
     def read(self, cells: pl.Series, notes: list[str], sources: pl.Series | None = None) -> NDArray[np.int64]:
         """The time of each cell. `sources` helps to place the hour that repeats when clocks go back."""
@@ -109,7 +117,7 @@ class Clock:
         known: dict[str | None, float] = {"": np.nan}
         for moment in seasons:
             known[moment.tzname()] = (moment.utcoffset() or moment - moment).total_seconds() * 1000
-        offsets = [known.get(zone.upper(), _offset(zone)) for zone in zones]
+        offsets = [known.get(name.upper(), utc_offset(name)) for name in zones]
         if None in offsets:
             position = offsets.index(None)
             raise CellError(
@@ -154,27 +162,11 @@ def _each_once(texts: pl.Series, read: Callable[[pl.Series], NDArray[Any]]) -> N
     return results.take(positions.to_numpy(), axis=0)
 
 
-def _offset(text: str) -> int | None:
-    if text.upper() in ("Z", "UTC", "GMT"):
-        return 0
-    found = _OFFSET.fullmatch(text)
-    return None if found is None else int(found[1] + "1") * (int(found[2]) * 60 + int(found[3] or 0)) * 60_000
-
-
-def _zone(name: str) -> ZoneInfo:
-    try:
-        pl.Series([], dtype=pl.Datetime("ms")).dt.replace_time_zone(name)
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
-        raise InputError(f"--timezone {name!r} is not a zone; write it as Europe/Oslo or -03:00") from None
-
-
 def _unit(values: NDArray[np.float64]) -> str | None:
     """The one unit that puts the times after 1973. Smaller whole numbers are milliseconds, as in messages."""
     low = values.min()
-    for unit, least in (("ns", 1e17), ("us", 1e14), ("ms", 1e11), ("s", 1e8)):
-        if low >= least:
-            return unit
+    if unit := epoch_unit(low):
+        return unit
     if np.array_equal(values, np.rint(values)):
         return "ms"
     return "excel" if low >= 26_665 and values.max() < 80_000 else None

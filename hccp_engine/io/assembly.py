@@ -1,0 +1,241 @@
+"""Putting single readings on an interval, for exports with one line a reading and for `hccp ingest` alike.
+
+Time is cut into ticks, which are the multiples of the interval since 1970. A reading counts for the nearest
+tick, and a source's sample at a tick holds the latest reading of each sensor, unless that has gone stale.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hccp_engine._native.jit import kernel
+from hccp_engine.errors import InputError
+from hccp_engine.times import parse_duration
+
+NEVER = -(2**62)
+"""The tick of what has not happened."""
+
+# A sensor is stale after this many times its longest gap, once it has shown enough gaps to have a pace.
+PATIENCE, _SETTLED = 5, 20
+# A sensor that has sent the same value twice this often is polled, so its long gaps are outages, not calm.
+_POLLED = 3
+# The most ticks without any reading that are filled with held values, unless `stale` says otherwise.
+_LONGEST_CALM = 60
+_MOST_STALE_TICKS = 100_000
+
+SENSOR_STATE = np.dtype(
+    [("value", "<f8"), ("tick", "<i8"), ("longest", "<i4"), ("gaps", "<i2"), ("repeats", "<i2")]
+)
+SOURCE_STATE = np.dtype([("tick", "<i8"), ("resumed", "<i8"), ("before", "<i8")])
+"""The latest tick; the first tick after the latest silence; and the last tick before it."""
+
+_ROUND_SECONDS = (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)
+_ROUND = np.array(
+    [
+        *(1, 2, 5, 10, 20, 25, 50, 100, 200, 250, 500),
+        *(count * unit for unit in (1_000, 60_000) for count in _ROUND_SECONDS),
+        *(hours * 3_600_000 for hours in (1, 2, 3, 4, 6, 8, 12, 24)),
+    ]
+)
+
+
+class Readings(NamedTuple):
+    """Readings in columns. Sources and sensors are numbered, and NaN is a reading of bad quality."""
+
+    sources: NDArray[np.int64]
+    sensors: NDArray[np.int64]
+    times: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+
+class Assembled(NamedTuple):
+    """Samples in order of source, then time."""
+
+    sources: NDArray[np.int64]
+    times: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+
+class Assembler:
+    """Makes samples of readings. How the readings are split among calls changes nothing.
+
+    Args:
+        every: the interval, in milliseconds.
+        stale: how long any value is held, in milliseconds. By default each sensor's own pace decides.
+    """
+
+    def __init__(self, sensors: int, every: int, stale: int | None = None) -> None:
+        self.every = every
+        self._stale = -1 if stale is None else stale // every
+        if self._stale > _MOST_STALE_TICKS:
+            raise InputError(f"--stale can be at most {_MOST_STALE_TICKS:,} times the interval")
+        self.sources = np.zeros(0, SOURCE_STATE)
+        self.sensors = np.zeros((0, sensors), SENSOR_STATE)
+
+    def ticks(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        return (times + self.every // 2) // self.every
+
+    def make_room(self, sources: int) -> None:
+        if (more := sources - len(self.sources)) > 0:
+            known, more = len(self.sources), max(more, len(self.sources) // 2)
+            self.sources = np.concatenate([self.sources, np.zeros(more, SOURCE_STATE)])
+            self.sensors = np.concatenate(
+                [self.sensors, np.zeros((more, *self.sensors.shape[1:]), SENSOR_STATE)]
+            )
+            self.forget(slice(known, None))
+
+    def forget(self, sources: slice | int) -> None:
+        self.sources[sources] = (NEVER, NEVER, NEVER)
+        self.sensors[sources] = (np.nan, NEVER, 0, 0, 0)
+
+    def rewind(self, source: int) -> None:
+        """Go back to before the latest silence, which turned out to be a leap of the source's clock."""
+        before = self.sources[source]["before"]
+        leapt = self.sensors[source]["tick"] > before
+        self.sensors[source]["tick"][leapt] = before
+        self.sources[source] = (before, before, before)
+
+    def add(self, readings: Readings, most: int | None = None) -> Assembled:
+        """The samples up to each source's last tick. A call must hold every reading of its ticks.
+
+        Of two readings of a sensor with one time, the later in the columns holds.
+
+        Args:
+            most: the number of values that the samples may have in all.
+        """
+        self.make_room(int(readings.sources.max(initial=-1)) + 1)
+        order = np.lexsort((readings.times, readings.sources))
+        sources, ticks = readings.sources[order], self.ticks(readings.times[order])
+        columns = sources, readings.sensors[order], ticks, readings.values[order]
+        # A first pass over a copy of the states counts the samples, so that no more memory is taken.
+        present, local = np.unique(sources, return_inverse=True)
+        count = _assemble(
+            local, *columns[1:], self.sources[present], self.sensors[present], self._stale, *self._room(0)
+        )
+        if most is not None and count * self.sensors.shape[1] > most:
+            raise InputError(
+                f"its readings make {count:,} samples of {self.sensors.shape[1]:,} sensors, over the limit "
+                f"of {most:,} cells; choose a longer interval with --every"
+            )
+        made = self._room(count)
+        _assemble(*columns, self.sources, self.sensors, self._stale, *made)
+        return made._replace(times=made.times * self.every)
+
+    def stale_counts(self) -> NDArray[np.int64]:
+        """For each sensor, the sources whose latest sample lacks it because it has gone stale."""
+        return _stale_counts(self.sources, self.sensors, self._stale)
+
+    def _room(self, samples: int) -> Assembled:
+        numbers = np.empty((2, samples), np.int64)
+        return Assembled(numbers[0], numbers[1], np.empty((samples, self.sensors.shape[1])))
+
+
+def parse_interval(text: str, option: str) -> int:
+    """Milliseconds, from `10s` or a bare number of seconds."""
+    try:
+        milliseconds = parse_duration(text + "s" if text[-1:].isdigit() else text)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+    if not 0 < milliseconds <= 366 * 86_400_000:
+        raise InputError(f"{option} must be from a millisecond to a year, not {text!r}")
+    return milliseconds
+
+
+def usual_interval(readings: Readings) -> int | None:
+    """A round interval at the pace of the quicker sensors, or None if no sensor has two readings."""
+    order = np.lexsort((readings.times, readings.sources, readings.sensors))
+    sensors, gaps = readings.sensors[order], np.diff(readings.times[order])
+    within = (np.diff(sensors) == 0) & (np.diff(readings.sources[order]) == 0) & (gaps > 0)
+    if not within.any():
+        return None
+    by_sensor = np.split(gaps[within], np.flatnonzero(np.diff(sensors[1:][within])) + 1)
+    # A sensor with few readings, such as a switch that bounced once, says little about the pace.
+    enough = max(map(len, by_sensor)) / 100
+    paces = [np.quantile(own, 0.5, method="lower") for own in by_sensor if len(own) >= enough]
+    pace = int(np.quantile(paces, 0.25, method="lower"))
+    nearest = int(_ROUND[np.abs(np.log(_ROUND / pace)).argmin()])
+    is_exact = 2 * (gaps[within] == pace).sum() > within.sum()
+    return pace if is_exact and abs(nearest - pace) > pace / 50 else nearest
+
+
+@kernel
+def _is_stale(sensor: np.void, tick: int, stale: int) -> bool:
+    age: int = tick - sensor["tick"]
+    if stale >= 0:
+        return age > stale
+    # What reports on change falls quiet at 0 when its machine stops.
+    at_rest = sensor["value"] == 0 and sensor["repeats"] < _POLLED
+    return bool(sensor["gaps"] >= _SETTLED and not at_rest and age > PATIENCE * sensor["longest"])
+
+
+@kernel
+def _stale_counts(sources: NDArray[np.void], sensors: NDArray[np.void], stale: int) -> NDArray[np.int64]:
+    counts = np.zeros(sensors.shape[1], np.int64)
+    for source in range(len(sources)):
+        for j in range(len(counts)):
+            own = sensors[source, j]
+            counts[j] += own["tick"] != NEVER and _is_stale(own, sources[source]["tick"], stale)
+    return counts
+
+
+@kernel
+def _was_calm(sensors: NDArray[np.void], last: int, tick: int, stale: int) -> bool:
+    """Whether ticks with no reading at all mean that nothing changed, rather than that nothing was heard."""
+    if tick - last - 1 > (stale if stale >= 0 else _LONGEST_CALM):
+        return False
+    for sensor in sensors:
+        if stale < 0 and _is_stale(sensor, tick - 1, stale) and not _is_stale(sensor, last, stale):
+            return False
+    return True
+
+
+@kernel
+def _take_in(sensor: np.void, value: float, tick: int, resumed: int) -> None:
+    if sensor["tick"] >= resumed:
+        gap = min(tick - sensor["tick"], 2**28)
+        if sensor["repeats"] < _POLLED or not _is_stale(sensor, tick, -1):
+            sensor["longest"] = max(sensor["longest"], gap)
+        sensor["gaps"] = min(sensor["gaps"] + 1, _SETTLED)
+        sensor["repeats"] = min(sensor["repeats"] + (value == sensor["value"]), _POLLED)
+    sensor["value"], sensor["tick"] = value, tick
+
+
+@kernel
+def _assemble(
+    sources: NDArray[np.int64],
+    sensors: NDArray[np.int64],
+    ticks: NDArray[np.int64],
+    values: NDArray[np.float64],
+    source_states: NDArray[np.void],
+    sensor_states: NDArray[np.void],
+    stale: int,
+    made_sources: NDArray[np.int64],
+    made_ticks: NDArray[np.int64],
+    made_values: NDArray[np.float64],
+) -> int:
+    """Advance the states over readings in order, write as many samples as fit, and count them all."""
+    count, start = 0, 0
+    row = np.empty(sensor_states.shape[1])
+    while start < len(sources):
+        source, tick, end = sources[start], ticks[start], start
+        while end < len(sources) and sources[end] == source and ticks[end] == tick:
+            end += 1
+        state, own = source_states[source], sensor_states[source]
+        first = state["tick"] + 1
+        if first < tick and not _was_calm(own, state["tick"], tick, stale):
+            state["before"], state["resumed"], first = state["tick"], tick, tick
+        for each in range(first, tick + 1):
+            if each == tick:
+                for i in range(end - 1, start - 1, -1):
+                    if own[sensors[i]]["tick"] != tick:
+                        _take_in(own[sensors[i]], values[i], tick, state["resumed"])
+                state["tick"] = tick
+            for j in range(len(row)):
+                row[j] = np.nan if _is_stale(own[j], each, stale) else own[j]["value"]
+            if not np.isnan(row).all():
+                if count < len(made_ticks):
+                    made_sources[count], made_ticks[count], made_values[count] = source, each, row
+                count += 1
+        start = end
+    return count

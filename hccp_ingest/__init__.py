@@ -1,0 +1,1 @@
+"""`hccp ingest`: from a plant's own topics to samples."""
