@@ -44,6 +44,28 @@ class _Given:
         list[str] | None,
         _option("--ignore", "PATTERN", "Columns that are not sensors, as `lab_*`. Repeatable."),
     ] = None
+    keep: Annotated[
+        list[str] | None,
+        _option("--keep", "PATTERN", "Columns that are sensors, though they look like counters or codes."),
+    ] = None
+    tag_column: Annotated[
+        str | None, _option("--tag-column", "NAME", "The column of tags, with one line a reading.")
+    ] = None
+    value_column: Annotated[
+        str | None, _option("--value-column", "NAME", "The column of values, with one line a reading.")
+    ] = None
+    tags: Annotated[
+        str | None, _option("--tags", "PATTERN", "How such tags name their source: site/{source}/{sensor}.")
+    ] = None
+    every: Annotated[str | None, _option("--every", "DURATION", "Put readings on this interval, as 10s.")] = (
+        None
+    )
+    stale: Annotated[
+        str | None, _option("--stale", "DURATION", "Hold a reading this long. By default, by its tag's pace.")
+    ] = None
+    list_columns: Annotated[
+        str | None, _option("--list-columns", "NAMES", "The columns of --labels: START,END,LABEL[,SOURCE].")
+    ] = None
     timezone: Annotated[
         str | None, _option("--timezone", "ZONE", "The zone of times that state none: Europe/Oslo, -03:00.")
     ] = None
@@ -64,7 +86,9 @@ class _Given:
         Literal["first", "last"] | None,
         _option("--duplicates", None, "Which to keep of different rows with one source and time."),
     ] = None
-    encoding: Annotated[str, _option("--encoding", "NAME", "Of text files: cp1252, utf-16.")] = "utf-8"
+    encoding: Annotated[
+        str | None, _option("--encoding", "NAME", "Of text that is not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
     sheet: Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")] = None
     onset: Annotated[
         int | None, _option("--onset", "N", "Normal samples at the head of each run of a Rieth file.")
@@ -85,13 +109,14 @@ def load_table(
     sensors: Sequence[str] | None = None,
     classes: Sequence[str] = (),
     normal_label: str = "normal",
+    usual_interval: int = 0,
     faults: Iterable[int] | None = None,
 ) -> "Table":
     """Read `FILE...` or `tep`, and print the reader's notes on standard error.
 
     Args:
         training: whether `tep` stands for the training runs, rather than the test runs.
-        sensors, classes, normal_label: a model's, as in `read_table`.
+        sensors, classes, normal_label, usual_interval: a model's, as in `read_table`.
         faults: the runs of `tep` to take.
     """
     from hccp_engine import tep
@@ -104,7 +129,8 @@ def load_table(
     paths: list[str | Path] = []
     for file in files:
         paths += tep.run_files(folder, faults, training=training) if str(file) == "tep" else [file]
-    table = read_table(*paths, sensors=sensors, classes=classes, normal_label=normal_label, **keywords)
+    keywords |= {"sensors": sensors, "classes": classes, "normal_label": normal_label}
+    table = read_table(*paths, usual_interval=usual_interval, **keywords)
     for line in table.notes:
         note(f"note: {line}")
     return table

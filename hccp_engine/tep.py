@@ -104,6 +104,14 @@ def evaluation_runs(folder: str | Path | None = None, faults: Iterable[int] | No
     return _runs(run_files(folder, faults, training=False))
 
 
+def is_run(path: Path) -> bool:
+    """Whether a file is a `.dat` of bare numbers. Loggers give that ending to ordinary tables too."""
+    if path.suffix.lower() != ".dat" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.fullmatch(rb"(?i)(\xef\xbb\xbf)?[-+.\de\snaif]*", file.read(200)) is not None
+
+
 def read_run(path: Path) -> Table:
     """One `.dat` file. Its name gives its labels (`d04.dat`, `d04_te.dat`); under any other it has none."""
     values = _matrix(path)

@@ -233,7 +233,7 @@ def _assemble(
                 state["tick"] = tick
             for j in range(len(row)):
                 row[j] = np.nan if _is_stale(own[j], each, stale) else own[j]["value"]
-            if not np.isnan(row).all():
+            if each == tick or not np.isnan(row).all():
                 if count < len(made_ticks):
                     made_sources[count], made_ticks[count], made_values[count] = source, each, row
                 count += 1

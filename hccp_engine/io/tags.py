@@ -33,11 +33,11 @@ def key(name: str) -> str:
     return re.sub(r"(?<=\d)\.|(?<!\d)[\W_]+|[\W_]+(?!\d)", "", name.casefold())
 
 
-def _without_unit(name: str) -> str:
+def without_unit(name: str) -> str:
     return key(_BRACKETED.sub("", name))
 
 
-SPELLINGS: tuple[Callable[[str], str], ...] = (str, str.casefold, key, _without_unit)
+SPELLINGS: tuple[Callable[[str], str], ...] = (str, str.casefold, key, without_unit)
 """The ways in which two names may be the same, from the strictest."""
 
 
@@ -94,8 +94,8 @@ class SensorNames:
         names = sorted(names)
         exact = self._by_spelling[0]
         chosen = {index: name for name in names if (index := exact.get(name)) is not None}
-        taken = {_without_unit(name) for name in chosen.values()}
-        others = [name for name in names if name not in exact and _without_unit(name[:1_000]) not in taken]
+        taken = {without_unit(name) for name in chosen.values()}
+        others = [name for name in names if name not in exact and without_unit(name[:1_000]) not in taken]
         for (_, index), name in sorted((found, name) for name in others if (found := self.find(name))):
             chosen.setdefault(index, name)
         return chosen

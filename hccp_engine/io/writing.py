@@ -3,6 +3,8 @@
 import gzip
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import polars as pl
 
@@ -11,6 +13,8 @@ from hccp_engine.io.atomic import written_atomically
 from hccp_engine.names import portable
 from hccp_engine.table import Table
 
+_GROUP_ROWS = 20_000
+
 
 def write_table(path: Path, parts: Iterable[Table]) -> None:
     name = path.name.lower()
@@ -18,11 +22,21 @@ def write_table(path: Path, parts: Iterable[Table]) -> None:
         raise InputError(f"can't write {path.suffix} files; use .csv, .csv.gz or .parquet")
     with written_atomically(path) as file:
         if name.endswith(".parquet"):
-            pl.concat(_frame(table, as_text=False) for table in parts).write_parquet(file)
+            _write_parquet(file, path.parent, parts)
             return
         for index, table in enumerate(parts):
             text = _frame(table, as_text=True).write_csv(include_header=not index).encode()
             file.write(gzip.compress(text, compresslevel=3) if name.endswith(".gz") else text)
+
+
+def _write_parquet(file: IO[bytes], folder: Path, parts: Iterable[Table]) -> None:
+    """Polars can't add to a Parquet file, so the parts wait on disk and are streamed into it from there."""
+    with TemporaryDirectory(dir=folder, prefix=".parts-") as spool:
+        paths = []
+        for index, table in enumerate(parts):
+            paths.append(Path(spool) / f"{index}.arrow")
+            _frame(table, as_text=False).write_ipc(paths[-1], compression="lz4")
+        pl.scan_ipc(paths, glob=False).sink_parquet(file, row_group_size=_GROUP_ROWS)
 
 
 def spreadsheet_text(cells: Iterable[str | None]) -> pl.Series:

@@ -10,7 +10,12 @@ from hccp_engine.io.reading.options import ReadOptions
 
 
 def test_every_keyword_of_the_reader_that_a_model_does_not_give_is_an_option():
-    keywords = {field.name for field in fields(ReadOptions)} - {"sensors", "classes", "normal_label"}
+    keywords = {field.name for field in fields(ReadOptions)} - {
+        "sensors",
+        "classes",
+        "normal_label",
+        "usual_interval",
+    }
     assert keywords == {field.name for field in fields(TableOptions())} - {"tep_dir"}
 
 

@@ -28,13 +28,22 @@ class ReadOptions:
         source: the source of files that have no column of sources.
         source_column, time_column, label_column: the names of those columns.
         ignore: columns that are not sensors, by name or by shell-style pattern.
+        keep: columns that are sensors though they look like bookkeeping, by name or pattern.
+        tag_column, value_column: in a file with one line a reading, the names of those columns.
+        tags: a pattern such as `site/{source}/{sensor}`, which takes the tags of such a file apart.
+        every: the interval to put readings on, as `10s`. A file with one line a sample is left as it is
+            without this.
+        usual_interval: a model's interval in milliseconds, which is the default of `every`.
+        stale: how long a reading is held, as `1h`. By default each sensor's own pace decides.
+        list_columns: the columns of `labels` that hold the start, the end, the label and maybe the source,
+            joined by commas.
         timezone: the zone of times that state none, as a name or an offset. UTC by default.
         date_order: how to read 01/02/2026.
         time_unit: the unit of times that are numbers.
         interval: seconds between the rows of a source, for files without times.
         decimal: the decimal mark.
         duplicates: which to keep of different rows with one source and time. Refused by default.
-        encoding: of text files.
+        encoding: of text files that are not UTF-8, UTF-16 or Windows-1252.
         sheet: the sheet of a workbook.
         onset: normal samples at the head of each run in the Rieth layout.
     """
@@ -51,12 +60,20 @@ class ReadOptions:
     time_column: str | None = None
     label_column: str | None = None
     ignore: Sequence[str] | None = None
+    keep: Sequence[str] | None = None
+    tag_column: str | None = None
+    value_column: str | None = None
+    tags: str | None = None
+    every: str | None = None
+    usual_interval: int = 0
+    stale: str | None = None
+    list_columns: str | None = None
     timezone: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     time_unit: Literal["ns", "us", "ms", "s", "min", "h", "excel"] | None = None
     interval: float | None = None
     decimal: Literal["point", "comma"] | None = None
     duplicates: Literal["first", "last"] | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     sheet: str | None = None
     onset: int | None = None

@@ -191,3 +191,8 @@ def _in_zone(local: NDArray[np.int64], zone: str, sources: pl.Series | None) -> 
         later = twice[steps[0] + 1 :]
         times[later] = late[later].to_numpy()
     return times
+
+
+def time_text(time: int) -> str:
+    """For a message. Unlike a datetime, it takes any year."""
+    return f"{np.datetime64(int(time), 'ms')}Z".replace(".000", "")

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from support.files import iso, read, refinery_export, write
 
 from hccp_engine import InputError, read_table, tep
-from hccp_engine.io.reading import formats
+from hccp_engine.io import memory
+from hccp_engine.io.reading import delimited, formats
 
 CLEAN = """source,time,label,flow,level
 007,2026-04-13T10:00:00Z,normal,1.25,3677.5
@@ -45,6 +46,10 @@ SAME = {
     "grouped with commas": CLEAN.replace("3677.5", '"3,677.5"').replace("1200", '"1,200"'),
     "grouped with spaces": SEMICOLONS.replace("3677", "3\u202f677"),
     "byte-order mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "header as a comment": "# unit:,4\n#\n# "
+    + "".join(f"{b},{a},{c}\n" for a, b, c in (line.split(",", 2) for line in CLEAN.splitlines())),
     "carriage returns": CLEAN.replace("\n", "\r"),
     "title": "Unit 4, export of April, final, really\nDate:;2026-05-01\n\n" + SEMICOLONS,
     "padded title": "Export,,,,\nTime,2026-05-01 10:00,,,\n,,,,\n" + CLEAN,
@@ -76,6 +81,24 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 def test_untidy_files_give_the_clean_result(tmp_path, name):
     assert_clean(read(tmp_path, SAME[name]))
+
+
+@pytest.mark.parametrize("name", ["clean", "status word", "footer", "short row", "UTF-16", "text column"])
+def test_a_file_of_many_blocks_reads_as_a_short_one(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 32)
+    assert_clean(read(tmp_path, SAME[name]))
+
+
+def test_the_one_odd_character_may_come_late(tmp_path):
+    text = "source,time,a\n" + "".join(f"x,{i},1\n" for i in range(9_000)) + "Süd,0,1\n" * 9_000
+    for encoding in "utf-8", "cp1252", "utf-16":
+        assert read(tmp_path, text.encode(encoding)).sources[-1] == "Süd"
+
+
+def test_a_table_too_large_for_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "free_memory", lambda: 2**26)
+    with pytest.raises(InputError, match=r"1,000 columns needs at least 0\.1 GiB of memory"):
+        read(tmp_path, "time" + "".join(f",s{i}" for i in range(999)) + "\n0" + ",1" * 999 + "\n" * 9_000)
 
 
 def test_parquet(tmp_path):
@@ -113,7 +136,7 @@ def test_options_name_columns_and_encodings(tmp_path):
     text = each_line(lambda line: line + (",lab_1" if line == HEADER else ",5"))
     text = text.replace("source,time,label", "unit,at,state")
     options = {"source_column": "Unit", "time_column": "at", "label_column": "state", "ignore": ["lab_*"]}
-    assert_clean(read(tmp_path, text.encode("utf-16"), encoding="utf-16", **options))
+    assert_clean(read(tmp_path, text.encode("cp850"), encoding="cp850", **options))
 
 
 def test_columns_are_matched_to_a_models_sensors(tmp_path):
@@ -148,7 +171,7 @@ REFUSED = {
     "time;a\n0;1.234\n": "line 2.*'1.234'.*--decimal",
     "time,a\n0,1\n1,2,5\n": "line 3: 3 cells under a header of 2",
     "time,a\n0,1\n1,2\n2,1.2.3\n": "line 4.*'1.2.3'.*not a number",
-    "time,a\n0,1 bar\n1,2 kPa\n": "line 2.*not a number",
+    "time,a\n0,1 bar\n1,2 kPa\n": "line 3: 'a' is in 'kPa' here and in 'bar' above",
     'time,a,b\n0,"1,2\n1,3,4\n2,5,6\n': "line 2: a quote",
     "time,a\n0,1\n,2\n": "line 3: the time is blank",
     "source,time,a\nx,0,1\n,1,2\n": "line 3: the source is blank",
@@ -157,9 +180,8 @@ REFUSED = {
     "time,a\n0,1\n1,5\n0,2\n": "line 4 differs from line 2.*--duplicates",
     "time,label,a\n0,a|b,1\n": "joins the classes",
     "time,label,a\n0,\x1b[2J,1\n": r"\\x1b.*control characters",
-    "time,tag,value\n0,FI1,1\n0,FI2,2\n": "one column a sensor",
     "time,shift\n0,early\n": "no column holds readings",
-    "time,Süd\n0,1\n".encode("cp1252"): "--encoding",
+    "time,あ\x00\n0,1\n".encode("shift_jis"): "--encoding",
     gzip.compress(CLEAN.encode(), mtime=0)[:-20]: "can't be read",
     b"PAR1 and no more": "can't be read",
     b"PK\x03\x04 and no more": "can't be read",
