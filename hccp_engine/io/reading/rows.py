@@ -132,4 +132,4 @@ def _numbered(sources: pl.Series, options: ReadOptions) -> NDArray[np.int64]:
     if not 0.001 <= options.interval <= 1e7:
         raise InputError(f"--interval must be from 0.001 to 10,000,000 seconds, not {options.interval}")
     numbers = sources.alias("source").to_frame().select(pl.int_range(pl.len()).over("source")).to_series()
-    return numbers.to_numpy() * round(options.interval * 1000)
+    return np.asarray(numbers.to_numpy() * round(options.interval * 1000), np.int64)

@@ -116,7 +116,7 @@ def _wide(
         values[stretch].T[:] = [readings.values(i, stretch) for i in columns.values()]
     place = {column: j for j, column in enumerate(columns.values())}
     for flag, flagged in bad.items():
-        cells = np.ix_(flagged, [place[i] for i in flags[flag] if i in place])
+        cells = np.flatnonzero(flagged)[:, None], [place[i] for i in flags[flag] if i in place]
         readings.words[FLAGGED] += int((~np.isnan(values[cells])).sum())
         values[cells] = np.nan
     units = [readings.units.get(i) or unit for i, unit in enumerate(units)]
