@@ -95,6 +95,9 @@ class Maintenance(Struct, tag="maintenance"):
     def covers(self, source: str) -> bool:
         return source.startswith(self.source[:-1]) if self.source.endswith("*") else source == self.source
 
+    def holds(self, source: str, clock: int) -> bool:
+        return self.start <= clock < self.until and self.covers(source)
+
 
 class LabelState(Struct, tag="label"):
     """A label that has an id, and what it was given for."""
@@ -157,7 +160,6 @@ class SourceState(Struct, tag="source", gc=False):
     heard: Annotated[Clock, Meta(description="When that sample was scored.")]
     status: str
     set: list[str]
-    missing: Annotated[int, Meta(description="How many sensors had no reading.")]
 
 
 class MemberState(Struct, tag="member"):

@@ -9,7 +9,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from consumers.desk.options import DEFAULT_CONSOLE_URL, DEFAULT_SPOT_CHECKS, DeskOptions
 from hccp_cli.options import Bus, Epsilon, GuaranteeName
+from hccp_engine.times import parse_duration
 
 DEFAULT_METRICS_PORT = 9464
 _SPARE_PORTS = 32
@@ -19,6 +21,10 @@ PANEL = "On Kafka"
 
 def _operations(*names: str, help: str, **details: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Operations", **details)
+
+
+def _control_room(*names: str, help: str, **details: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Control room", **details)
 
 
 def serve(
@@ -50,6 +56,21 @@ def serve(
     change_sensors: Annotated[
         bool, _operations("--change-sensors", help="Take over from a model with different sensors.")
     ] = False,
+    spot_checks: Annotated[
+        float,
+        _control_room(min=0, max=86_400, metavar="N", help="Stretches a day to ask about, drawn at random."),
+    ] = DEFAULT_SPOT_CHECKS,
+    silence: Annotated[
+        str | None,
+        _control_room(
+            metavar="DURATION",
+            help="Close the incidents of a source that is silent this long. By default 10min, or 20 of the "
+            "model's intervals if that is longer.",
+        ),
+    ] = None,
+    console_url: Annotated[
+        str, _control_room(metavar="URL", help="The console's address, for the links in metrics and alerts.")
+    ] = DEFAULT_CONSOLE_URL,
 ) -> None:
     """Score samples and learn from labels, as one member of a group.
 
@@ -60,12 +81,16 @@ def serve(
         signal.signal(number, lambda *_: _stop(stop))
 
     from consumers import service
+    from consumers.desk import service as desk
     from consumers.ops import endpoints, logs
     from consumers.ops.metrics import Metrics
     from consumers.options import Options
     from hccp_engine.model_file import load_model
 
     logs.configure(as_json=log_format == "json" if log_format else not sys.stderr.isatty(), verbose=verbose)
+    desk_options = DeskOptions(
+        spot_checks=spot_checks, silence=parse_duration(silence) if silence else None, console_url=console_url
+    )
     loaded = load_model(model)
     options = Options(
         epsilon=epsilon,
@@ -80,7 +105,8 @@ def serve(
     with endpoints.listen(metrics_host, ports, metrics.registry, health) as port:
         settings = {"model": loaded.id, "epsilon": epsilon, "guarantee": guarantee, "prefix": bus.prefix}
         logging.getLogger("consumers").info("starting", extra=settings | {"metrics_port": port})
-        service.run(bus, loaded, options, metrics, health, stop)
+        with desk.running(bus, loaded, options, desk_options, metrics):
+            service.run(bus, loaded, options, metrics, health, stop)
 
 
 def _stop(stop: threading.Event) -> None:

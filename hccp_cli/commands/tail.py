@@ -51,7 +51,7 @@ def tail(
         message: Any = codec.decode(record.value, BY_TOPIC[topic], bus.format)
         if as_json:
             return json.dumps(msgspec.to_builtins(message))
-        return _alarm_line(message) if topic == "alarms" else _incident_line(message)
+        return _alarm_line(message) if topic == "alarms" else incident_line(message)
 
     interrupt_on_sigterm()
     with contextlib.suppress(KeyboardInterrupt):
@@ -73,7 +73,7 @@ def _alarm_line(alarm: "Alarm") -> str:
     return line
 
 
-def _incident_line(incident: "Incident") -> str:
+def incident_line(incident: "Incident") -> str:
     faults = ", ".join(f"{fault.name} {fault.share:.0%}" for fault in incident.faults[:_SHOWN])
     sensors = ", ".join(f"{s.description or s.name} {s.direction}" for s in incident.sensors[:_SHOWN])
     parts = [iso_time(incident.time), incident.source, f"{incident.event:7}", incident.incident]

@@ -73,8 +73,10 @@ def test_it_sends_what_was_asked_with_no_member_running(bus):
         "label", "pump 1", "rust", "--new-class", "--from", "2026-01-01T12:00Z", "--to", NOON + 5, bus=bus
     )
     assert "from 2026-01-01T12:00:00Z to 2026-01-01T12:00:00.005Z" in sent.stdout
-    hccp("label", "pump 1", "--retract", "--from", 1, "--to", 2, bus=bus)
-    assert messages_of(bus, "labels") == [
-        Label("pump 1", NOON, NOON + 5, "rust", True),
-        Label("pump 1", 1, 2, None),
-    ]
+    hccp("label", "pump 1", "--retract", "--from", 1, "--to", 2, "--author", "ann", bus=bus)
+    assert "No receipt came" in sent.stderr
+    first, second = messages_of(bus, "labels")
+    assert first == Label("pump 1", NOON, NOON + 5, "rust", True, first.id, first.author)
+    assert second == Label("pump 1", 1, 2, None, False, second.id, "ann")
+    assert first.author
+    assert first.id != second.id

@@ -13,10 +13,12 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
 def program(name):
-    """Where a program of Prometheus is. Without it a test is left out, except in CI."""
+    """Where an outside program is. Without it a test is left out, except in CI."""
     if path := shutil.which(name):
         return path
-    message = f"left out, since {name} is not installed (Debian: prometheus, prometheus-alertmanager)"
+    message = (
+        f"left out, since {name} is not installed (Debian: prometheus, prometheus-alertmanager, chromium)"
+    )
     if os.environ.get("CI", "").lower() in ("true", "1"):
         pytest.fail(f"in CI nothing may be {message}")
     pytest.skip(message)
