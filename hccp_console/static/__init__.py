@@ -1,0 +1,1 @@
+"""The style sheet and the scripts, which need no build."""

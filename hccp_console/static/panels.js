@@ -1,0 +1,114 @@
+// The console's trends: they load from the server, follow the source, and a stretch of them can be labelled.
+(() => {
+  const root = document.getElementById("trends"), stretch = document.getElementById("stretch");
+  if (!root) return;
+  const FOLLOW_EVERY = 3000;
+  const settings = () => JSON.parse(document.getElementById("window").dataset.window);
+  const picker = document.getElementById("add-sensor"), episodes = document.getElementById("episode");
+  let sensors = settings().sensors ?? [], other, followed = Date.now(), shown = settings().key;
+
+  function loader(source, extra) {
+    return (start, end) => {
+      const query = new URLSearchParams({ source: source(), start, end, ...extra() });
+      for (const name of sensors) query.append("sensor", name);
+      return ask(`${root.dataset.url}?${query}`);
+    };
+  }
+
+  const panel = new Panel(root, {
+    ...settings(),
+    load: loader(() => settings().source, () => settings().query ?? {}),
+    onChoose: stretch ? offer : undefined,
+    onDraw(data) {
+      if (data.charts.length) sensors = data.charts.map((chart) => chart.name);
+      if (data.set) document.getElementById("set")?.replaceChildren(data.set);
+      if (episodes && !other && data.charts.length) compare(true);
+      else shareScales();
+    },
+  });
+
+  /** An episode is drawn on the same scales as the incident, or they could not be compared. */
+  function shareScales() {
+    if (!other) return;
+    const scales = new Map();
+    for (const each of [panel, other]) {
+      for (const chart of each.data.charts) {
+        const ends = [...each.extent(chart), ...(scales.get(chart.name) ?? [])];
+        scales.set(chart.name, [Math.min(...ends), Math.max(...ends)]);
+      }
+    }
+    for (const each of [panel, other]) Object.assign(each, { scales }).draw();
+  }
+
+  /** Show the chosen episode. Unasked, look for one whose samples are still to be had. */
+  function compare(isUnasked) {
+    const { source, start, end, label } = JSON.parse(episodes.value);
+    const lead = Math.max((end - start) / 2, settings().shade[0] - settings().start);
+    const fetched = loader(() => source, () => ({ bare: 1 }));
+    const lanes = [{ name: "Label", marks: [[start, end, "label", label]] }];
+    other = new Panel(document.getElementById("episode-trends").appendChild(document.createElement("div")), {
+      start: Math.round(start - lead), end: Math.round(end + lead / 4), shade: [start, end],
+      load: (first, last) => fetched(first, last).then((data) => ({ ...data, lanes })),
+      onDraw(data) {
+        if (isUnasked && !data.charts.length && episodes.selectedIndex < episodes.length - 1) {
+          episodes.selectedIndex++;
+          return compare(true);
+        }
+        if (isUnasked) {
+          episodes.closest(".episode").hidden = !data.charts.length;
+          document.getElementById("no-episode").hidden = Boolean(data.charts.length);
+        }
+        isUnasked = false;
+        shareScales();
+      },
+    });
+    other.root.parentNode.replaceChildren(other.root);
+  }
+  episodes?.addEventListener("change", () => compare(false));
+
+  function offer(start, end) {
+    panel.choose(start, end);
+    for (const [field, time] of [[stretch.elements.start, start], [stretch.elements.end, end]]) {
+      field.value = Times.field(time);
+      field.dataset.exact = time;
+    }
+    stretch.hidden = false;
+    stretch.elements.label?.focus({ preventScroll: true });
+    stretch.scrollIntoView({ block: "nearest" });
+  }
+
+  if (stretch) {
+    const chosen = () => [timeIn(stretch.elements.start), timeIn(stretch.elements.end)];
+    const put = () => { stretch.hidden = true; panel.choose(); };
+    const opener = document.getElementById("choose");
+    opener.onclick = () => offer(...(panel.shade?.slice(0, 2) ?? [panel.start, panel.end]));
+    stretch.addEventListener("input", () => chosen().every(Number.isFinite) && panel.choose(...chosen()));
+    stretch.addEventListener("reset", put);
+    stretch.addEventListener("keydown", ({ key }) => key === "Escape" && (stretch.reset(), opener.focus()));
+    stretch.elements.zoom.onclick = () => {
+      if (chosen().every(Number.isFinite)) panel.show(...chosen());
+      put();
+    };
+  }
+
+  picker?.addEventListener("change", () => {
+    sensors = [picker.value, ...sensors.filter((name) => name !== picker.value)].slice(0, 12);
+    picker.selectedIndex = 0;
+    for (const each of [panel, other]) each?.show(each.start, each.end);
+  });
+
+  for (const button of document.querySelectorAll("[data-span]")) {
+    button.onclick = () => panel.show(settings().end - button.dataset.span, settings().end);
+  }
+
+  document.addEventListener("acted", () => setTimeout(() => panel.show(panel.start, panel.end), 300));
+  document.addEventListener("refreshed", () => {
+    const { start, end, shade, key } = settings();
+    const isAnother = key !== shown, isIdle = panel.atHome && !panel.choice && root.ariaBusy !== "true";
+    const isDue = isIdle && Date.now() > followed + FOLLOW_EVERY && end !== panel.home[1];
+    if (!isAnother && !isDue) return;
+    if (isAnother) sensors = [];
+    [shown, followed, panel.home, panel.shade] = [key, Date.now(), [start, end], shade];
+    panel.show(start, end);
+  });
+})();
