@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from consumers.desk.figures import urgency
 from hccp_bus.desk.board import Board
 from hccp_bus.desk.messages import IncidentState, SourceState
+from hccp_bus.messages import Contribution, LikelyFault
 
 GROUPS = {
     "new": "New",
@@ -55,9 +56,8 @@ def matches(search: str, source: str, incident: IncidentState | None) -> bool:
     """Whether each word is in the source's name, or in the incident's faults, sensors, id or assignee."""
     text = source
     if incident:
-        parts = [
-            f"{each.name} {each.description or ''}" for each in (*incident.faults[:1], *incident.sensors)
-        ]
+        named: list[LikelyFault | Contribution] = [*incident.faults[:1], *incident.sensors]
+        parts = [f"{each.name} {each.description or ''}" for each in named]
         parts += [
             incident.incident,
             incident.assignee or "",

@@ -65,7 +65,7 @@ def _is_of_kind(incident: IncidentState, kind: str) -> bool:
         "unknown": incident.unknown and incident.kind == "process",
         "mine": incident.assignee == g.person.name,
     }
-    return special.get(kind, incident.kind == kind)
+    return bool(special.get(kind, incident.kind == kind))
 
 
 @pages.get("/incidents")
