@@ -25,7 +25,14 @@ _LONGEST_CALM = 60
 _MOST_STALE_TICKS = 100_000
 
 SENSOR_STATE = np.dtype(
-    [("value", "<f8"), ("tick", "<i8"), ("longest", "<i4"), ("gaps", "<i2"), ("repeats", "<i2")]
+    [
+        ("value", "<f8"),
+        ("time", "<i8"),
+        ("tick", "<i8"),
+        ("longest", "<i4"),
+        ("gaps", "<i2"),
+        ("repeats", "<i2"),
+    ]
 )
 SOURCE_STATE = np.dtype([("tick", "<i8"), ("resumed", "<i8"), ("before", "<i8")])
 """The latest tick; the first tick after the latest silence; and the last tick before it."""
@@ -87,31 +94,38 @@ class Assembler:
 
     def forget(self, sources: slice | int) -> None:
         self.sources[sources] = (NEVER, NEVER, NEVER)
-        self.sensors[sources] = (np.nan, NEVER, 0, 0, 0)
+        self.sensors[sources] = (np.nan, NEVER, NEVER, 0, 0, 0)
 
     def rewind(self, source: int) -> None:
         """Go back to before the latest silence, which turned out to be a leap of the source's clock."""
-        before = self.sources[source]["before"]
-        leapt = self.sensors[source]["tick"] > before
-        self.sensors[source]["tick"][leapt] = before
+        before, own = self.sources[source]["before"], self.sensors[source]
+        leapt = own["tick"] > before
+        own["tick"][leapt], own["time"][leapt] = before, NEVER
         self.sources[source] = (before, before, before)
 
-    def add(self, readings: Readings, most: int | None = None) -> Assembled:
+    def add(
+        self, readings: Readings, most: int | None = None, counted: NDArray[np.int64] | None = None
+    ) -> Assembled:
         """The samples up to each source's last tick. A call must hold every reading of its ticks.
 
         Of two readings of a sensor with one time, the later in the columns holds.
 
         Args:
             most: the number of values that the samples may have in all.
+            counted: the tick that each reading counts from, which is after its own if it came late. A late
+                reading makes no sample, but is held like any other if its sensor has no later one.
         """
         self.make_room(int(readings.sources.max(initial=-1)) + 1)
-        order = np.lexsort((readings.times, readings.sources))
-        sources, ticks = readings.sources[order], self.ticks(readings.times[order])
-        columns = sources, readings.sensors[order], ticks, readings.values[order]
+        ticks = self.ticks(readings.times)
+        counted = ticks if counted is None else counted
+        order = np.lexsort((readings.times, counted, readings.sources))
+        sources = readings.sources[order]
+        sensors, times, values = readings.sensors[order], readings.times[order], readings.values[order]
+        columns = sensors, times, ticks[order], counted[order], values
         # A first pass over a copy of the states counts the samples, so that no more memory is taken.
         present, local = np.unique(sources, return_inverse=True)
         count = _assemble(
-            local, *columns[1:], self.sources[present], self.sensors[present], self._stale, *self._room(0)
+            local, *columns, self.sources[present], self.sensors[present], self._stale, *self._room(0)
         )
         if most is not None and count * self.sensors.shape[1] > most:
             raise InputError(
@@ -119,12 +133,19 @@ class Assembler:
                 f"of {most:,} cells; choose a longer interval with --every"
             )
         made = self._room(count)
-        _assemble(*columns, self.sources, self.sensors, self._stale, *made)
+        _assemble(sources, *columns, self.sources, self.sensors, self._stale, *made)
         return made._replace(times=made.times * self.every)
 
-    def stale_counts(self) -> NDArray[np.int64]:
-        """For each sensor, the sources whose latest sample lacks it because it has gone stale."""
-        return _stale_counts(self.sources, self.sensors, self._stale)
+    def stale(self) -> NDArray[np.bool_]:
+        """(sources, sensors): which values have gone stale by each source's latest sample."""
+        return _stale_now(self.sources, self.sensors, self._stale)
+
+    def patience(self) -> NDArray[np.int64]:
+        """For each source, the ticks without any reading after which it is silent, rather than calm."""
+        if self._stale >= 0:
+            return np.full(len(self.sources), self._stale + 1)
+        paces = np.where(self.sensors["gaps"] >= _SETTLED, PATIENCE * self.sensors["longest"], _LONGEST_CALM)
+        return np.asarray(paces.min(axis=1, initial=_LONGEST_CALM), np.int64)
 
     def _room(self, samples: int) -> Assembled:
         numbers = np.empty((2, samples), np.int64)
@@ -170,13 +191,13 @@ def _is_stale(sensor: np.void, tick: int, stale: int) -> bool:
 
 
 @kernel
-def _stale_counts(sources: NDArray[np.void], sensors: NDArray[np.void], stale: int) -> NDArray[np.int64]:
-    counts = np.zeros(sensors.shape[1], np.int64)
+def _stale_now(sources: NDArray[np.void], sensors: NDArray[np.void], stale: int) -> NDArray[np.bool_]:
+    result = np.zeros(sensors.shape, np.bool_)
     for source in range(len(sources)):
-        for j in range(len(counts)):
+        for j in range(sensors.shape[1]):
             own = sensors[source, j]
-            counts[j] += own["tick"] != NEVER and _is_stale(own, sources[source]["tick"], stale)
-    return counts
+            result[source, j] = own["tick"] != NEVER and _is_stale(own, sources[source]["tick"], stale)
+    return result
 
 
 @kernel
@@ -191,21 +212,23 @@ def _was_calm(sensors: NDArray[np.void], last: int, tick: int, stale: int) -> bo
 
 
 @kernel
-def _take_in(sensor: np.void, value: float, tick: int, resumed: int) -> None:
-    if sensor["tick"] >= resumed:
+def _take_in(sensor: np.void, value: float, time: int, tick: int, resumed: int) -> None:
+    if max(resumed, NEVER + 1) <= sensor["tick"] < tick:
         gap = min(tick - sensor["tick"], 2**28)
         if sensor["repeats"] < _POLLED or not _is_stale(sensor, tick, -1):
             sensor["longest"] = max(sensor["longest"], gap)
         sensor["gaps"] = min(sensor["gaps"] + 1, _SETTLED)
         sensor["repeats"] = min(sensor["repeats"] + (value == sensor["value"]), _POLLED)
-    sensor["value"], sensor["tick"] = value, tick
+    sensor["value"], sensor["time"], sensor["tick"] = value, time, tick
 
 
 @kernel
 def _assemble(
     sources: NDArray[np.int64],
     sensors: NDArray[np.int64],
+    times: NDArray[np.int64],
     ticks: NDArray[np.int64],
+    counted: NDArray[np.int64],
     values: NDArray[np.float64],
     source_states: NDArray[np.void],
     sensor_states: NDArray[np.void],
@@ -218,10 +241,16 @@ def _assemble(
     count, start = 0, 0
     row = np.empty(sensor_states.shape[1])
     while start < len(sources):
-        source, tick, end = sources[start], ticks[start], start
-        while end < len(sources) and sources[end] == source and ticks[end] == tick:
+        source, tick, end = sources[start], counted[start], start
+        while end < len(sources) and sources[end] == source and counted[end] == tick:
             end += 1
         state, own = source_states[source], sensor_states[source]
+        while start < end and ticks[start] < tick:
+            if times[start] > own[sensors[start]]["time"]:
+                _take_in(own[sensors[start]], values[start], times[start], ticks[start], state["resumed"])
+            start += 1
+        if start == end:
+            continue
         first = state["tick"] + 1
         if first < tick and not _was_calm(own, state["tick"], tick, stale):
             state["before"], state["resumed"], first = state["tick"], tick, tick
@@ -229,7 +258,7 @@ def _assemble(
             if each == tick:
                 for i in range(end - 1, start - 1, -1):
                     if own[sensors[i]]["tick"] != tick:
-                        _take_in(own[sensors[i]], values[i], tick, state["resumed"])
+                        _take_in(own[sensors[i]], values[i], times[i], tick, state["resumed"])
                 state["tick"] = tick
             for j in range(len(row)):
                 row[j] = np.nan if _is_stale(own[j], each, stale) else own[j]["value"]

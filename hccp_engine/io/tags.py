@@ -73,6 +73,9 @@ class SensorNames:
             for index, name in enumerate(map(spelling, sensors)):
                 found[name] = None if name in found else index
 
+    def exactly(self, name: str) -> int | None:
+        return self._by_spelling[0].get(name)
+
     def find(self, name: str) -> tuple[int, int] | None:
         """How loosely the name matches, from 0, and the sensor's index.
 

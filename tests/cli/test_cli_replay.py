@@ -94,9 +94,8 @@ def test_an_open_incident_is_labelled_by_its_id_up_to_its_latest_alarm(served):
     opened = of("first", messages_of(served, "incidents"))[0]
     assert opened.incident in line.split()
     assert hccp("label", "--incident", opened.incident, "LEAK", bus=served).returncode == 0
-    assert of("first", messages_of(served, "labels")) == [
-        Label("first", opened.start, START + 119 * STEP, "LEAK")
-    ]
+    (sent,) = of("first", messages_of(served, "labels"))
+    assert sent == Label("first", opened.start, START + 119 * STEP, "LEAK", id=sent.id, author=sent.author)
     assert "no incident 'absent'" in error_line(hccp("label", "--incident", "absent", "leak", bus=served))
 
 

@@ -60,7 +60,10 @@ def test_dashboards_fit_grafanas_schema(board):
         custom = panel["fieldConfig"]["defaults"].get("custom", {})
         for override in panel["fieldConfig"]["overrides"]:
             properties = {each["id"]: each["value"] for each in override["properties"]}
-            conform(properties.pop("color"), dashboard.FieldColor)
+            standard = {
+                name: properties.pop(name) for name in list(properties) if not name.startswith("custom.")
+            }
+            conform(standard, dashboard.FieldConfig)
             custom = custom | {name.removeprefix("custom."): value for name, value in properties.items()}
         if custom:
             conform(custom, plugin.FieldConfig)

@@ -124,11 +124,17 @@ def _bare(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     units = parts[:, 1].str.strip_chars()
     if units.drop_nulls().n_unique() == 1 and units.count() == cells.str.contains(r"^[-+]?\d").sum():
         bare = parts[:, 0].fill_null(bare)
-    # Among measurements, a word such as Off says that there is no reading.
-    elif not cells.str.contains(r"^[-+]?[.,]?(\d*[2-9]|\d+[.,]\d*[1-9]|1\d)").any():
+    elif _are_states(cells, bare):
         bare = bare.str.to_lowercase().replace_strict(_DIGITS, default=bare)
     rows = dressed.arg_true()
     return cells.clone().scatter(rows, bare), no_units.scatter(rows, units)
+
+
+def _are_states(cells: pl.Series, words: pl.Series) -> bool:
+    """Among measurements, Off says that there is no reading, and among other words it is only a word."""
+    words = words.filter(~words.str.contains(_STATUS)).str.to_lowercase()
+    is_measured = cells.str.contains(r"^[-+]?[.,]?(\d*[2-9]|\d+[.,]\d*[1-9]|1\d)").any()
+    return not is_measured and words.is_in([*_DIGITS, "0", "1"]).sum() > 0.8 * len(words)
 
 
 def _one_unit(units: pl.Series, name: str, column: int) -> str | None:
