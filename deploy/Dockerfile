@@ -12,6 +12,6 @@ COPY --from=build /opt/hccp /opt/hccp
 # Kernels are compiled for the processor that they find at the first start.
 ENV PATH=/opt/hccp/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
 USER 10001
-EXPOSE 9464
+EXPOSE 8464 9464
 ENTRYPOINT ["hccp"]
 CMD ["--help"]

@@ -1,4 +1,5 @@
-# The whole system on the Tennessee Eastman runs, for one machine. Grafana is at http://localhost:3000.
+# The whole system on the Tennessee Eastman runs, for one machine. The console is at http://localhost:8464,
+# and Grafana at http://localhost:3000.
 #   export GRAFANA_PASSWORD=...; docker compose -f deploy/compose.yaml up --build
 name: hccp
 
@@ -13,7 +14,7 @@ x-hccp: &hccp
 
 services:
   kafka:
-    image: apache/kafka:4.1.1
+    image: apache/kafka:4.2.2
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
@@ -57,10 +58,22 @@ services:
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]
       interval: 5s
-      start_period: 180s
+      start_period: 10m
     depends_on:
       topics: {condition: service_completed_successfully}
       train: {condition: service_completed_successfully}
+
+  console:
+    <<: *hccp
+    command: [console, --host, 0.0.0.0, --port, "8464", --url, "http://localhost:8464", --published-on-loopback]
+    ports: ["127.0.0.1:8464:8464"]
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8464/healthz')"]
+      interval: 10s
+      start_period: 60s
+    depends_on:
+      topics: {condition: service_completed_successfully}
 
   replay:
     <<: *hccp

@@ -44,7 +44,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 5
-            failureThreshold: 36
+            failureThreshold: 120
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

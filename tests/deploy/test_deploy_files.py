@@ -8,15 +8,25 @@ import os
 import re
 import shutil
 import typing
+from fnmatch import fnmatch
 
 import kubernetes_validate
 import pytest
+import yaml
 from grafana_foundation_sdk.cog.variants import Dataquery
 from grafana_foundation_sdk.models import alerting, dashboard, prometheus
-from support.monitoring import DEPLOY, dashboards, load, manifests, output_of, program, rules
+from support.commands import hccp
+from support.monitoring import DEPLOY, dashboards, load, output_of, program, rules
+
+from hccp_bus.local.jars import KAFKA_VERSION
 
 ALERTS = {rule["alert"]: rule for rule in rules("prometheus/alerts.yml")}
 RULE_TESTS = sorted(DEPLOY.glob("prometheus/*.test.yml"))
+MANIFESTS = [
+    manifest
+    for name in load("kubernetes/kustomization.yaml")["resources"]
+    for manifest in yaml.safe_load_all((DEPLOY / "kubernetes" / name).read_text())
+]
 
 
 def conform(value, kind, where="$"):
@@ -142,9 +152,47 @@ def test_docker_compose_accepts_both_files_and_demands_a_password():
         for given in (files[:2], files)
     )
     assert whole["services"].keys() - own["services"].keys() == {"train", "replay"}
+    given = bare | {"GRAFANA_PASSWORD": "x", "HCCP_TOPIC": "raw"}
+    ingest = json.loads(output_of(compose, *files, "--profile=ingest", "config", "--format=json", env=given))[
+        "services"
+    ]["ingest"]
+    assert (ingest["environment"]["HCCP_TOPIC"], ingest["read_only"]) == ("raw", True)
+    assert ingest["volumes"] == own["services"]["member"]["volumes"]
     assert [volume["source"] for volume in own["services"]["member"]["volumes"]] == ["/data/plant.hccp"]
 
 
-@pytest.mark.parametrize("kind", manifests())
-def test_manifests_fit_the_kubernetes_schemas(kind):
-    kubernetes_validate.validate(manifests()[kind], "1.34", strict=True)
+def test_compose_runs_the_kafka_that_the_tests_do():
+    assert load("compose.yaml")["services"]["kafka"]["image"] == f"apache/kafka:{KAFKA_VERSION}"
+
+
+def test_the_image_gets_every_package():
+    allowed = re.findall(r"^!(.+)", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.MULTILINE)
+    packages = {path.parent.name for path in DEPLOY.parent.glob("*/__init__.py")} - {"benchmarks"}
+    assert {name for name in packages if any(fnmatch(name, each) for each in allowed)} == packages
+
+
+@pytest.mark.parametrize("manifest", MANIFESTS, ids=lambda each: f"{each['kind']} {each['metadata']['name']}")
+def test_manifests_fit_the_kubernetes_schemas(manifest):
+    kubernetes_validate.validate(manifest, "1.34", strict=True)
+
+
+@pytest.mark.parametrize("command", ["ingest", "console"])
+def test_a_deployment_uses_only_options_that_its_command_has(command):
+    (deployment,) = [
+        m for m in MANIFESTS if (m["kind"], m["metadata"]["name"]) == ("Deployment", f"hccp-{command}")
+    ]
+    (settings,) = [
+        m
+        for m in load("kubernetes/kustomization.yaml")["configMapGenerator"]
+        if m["name"] == f"hccp-{command}"
+    ]
+    service = (load("compose.yaml")["services"] | {"ingest": own_model()["services"]["ingest"]})[command]
+    variables = [*(each.partition("=")[0] for each in settings["literals"]), *service["environment"]]
+    words = [*deployment["spec"]["template"]["spec"]["containers"][0]["args"], *service["command"]]
+    used = {word for word in words if word.startswith("--")}
+    used |= {"--" + name.removeprefix("HCCP_").lower().replace("_", "-") for name in variables}
+    assert used <= set(re.findall(r"--[\w-]+", hccp(command, "--help", env={"COLUMNS": "200"}).stdout))
+
+
+def own_model():
+    return yaml.safe_load((DEPLOY / "compose.own-model.yaml").read_text().replace("!override", ""))
