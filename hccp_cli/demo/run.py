@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from consumers.storage.topics import INTERNAL_TOPICS, group_name
 from hccp_bus import clients
 from hccp_bus.codecs import codec
+from hccp_bus.desk.topics import DESK_TOPICS
 from hccp_bus.errors import BusError
 from hccp_bus.local.processes import LOOPBACK, Children, free_port
 from hccp_bus.messages import Alarm, Incident
@@ -27,32 +29,45 @@ from producers.script import Script
 
 MEMBERS = 2
 DELAY = 20
+_SPOT_CHECKS = 720  # a day, so that a visitor sees some
 # A first run compiles the members' kernels.
 _START_SECONDS = 180
 
 
 @contextmanager
-def members(bus: Settings, model: Model, epsilon: float) -> Iterator[Callable[[], None]]:
-    """Create the topics and run the members. Yields a function that raises if one of them has stopped."""
-    create_topics(bus, (*PUBLIC_TOPICS, *INTERNAL_TOPICS), partitions=MEMBERS)
+def members(
+    bus: Settings, model: Model, epsilon: float, tep_dir: Path | None
+) -> Iterator[tuple[str, Callable[[], None]]]:
+    """Create the topics, and run the members and the console.
+
+    Yields the console's address, and a function that raises if one of them has stopped.
+    """
+    create_topics(bus, (*PUBLIC_TOPICS, *INTERNAL_TOPICS, *DESK_TOPICS), partitions=MEMBERS)
     # The user's own HCCP_* settings are for the user's own cluster.
     env = {name: value for name, value in os.environ.items() if not name.startswith("HCCP_")}
     with Children() as children:
         path = children.folder / "tep.hccp"
         save_model(model, path)
-        serve = [sys.executable, "-P", "-m", "hccp_cli", "serve", str(path), f"--epsilon={epsilon}"]
-        serve += [f"--bootstrap-servers={bus.bootstrap_servers}"]
+        hccp, kafka = [sys.executable, "-P", "-m", "hccp_cli"], f"--bootstrap-servers={bus.bootstrap_servers}"
+        console_port = free_port()
+        url = f"http://{LOOPBACK}:{console_port}"
+        serve = [*hccp, "serve", str(path), kafka, f"--epsilon={epsilon}", f"--console-url={url}"]
+        serve += [f"--spot-checks={_SPOT_CHECKS}"]
+        console = [*hccp, "console", kafka, f"--port={console_port}", "--history=tep"]
+        console += [f"--tep-dir={tep_dir}"] if tep_dir else []
         logs = {free_port(): children.folder / f"member-{number}.log" for number in range(MEMBERS)}
         started = {
             log: children.start([*serve, f"--metrics-port={port}"], log, env=env)
             for port, log in logs.items()
         }
+        log = children.folder / "console.log"
+        started[log] = children.start(console, log, env=env)
 
         def check() -> None:
             for log, process in started.items():
                 if process.poll() is not None:
                     last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                    raise BusError(f"a member stopped with status {process.returncode}: {last_words}")
+                    raise BusError(f"{log.stem} stopped with status {process.returncode}: {last_words}")
 
         deadline = time.monotonic() + _START_SECONDS
         with closing(clients.admin(bus)) as admin:
@@ -63,7 +78,7 @@ def members(bus: Settings, model: Model, epsilon: float) -> Iterator[Callable[[]
                         f"the members were not ready after {_START_SECONDS} s; is this machine overloaded?"
                     )
                 time.sleep(0.1)
-        yield check
+        yield url, check
 
 
 def _is_ready(port: int) -> bool:
