@@ -21,19 +21,25 @@ def usual_step(times: Times) -> int:
     return max(int(np.median(np.diff(times))), 1) if len(times) > 1 else 1
 
 
-def chart(name: str, about: str, times: Times, values: Floats, band: Sequence[float], points: int) -> Any:
-    """One sensor's line. Thinning keeps each stretch's extremes, so that no spike is lost.
-
-    Args:
-        band: the centre and the deviation of normal running.
-    """
-    rows = np.arange(len(times))
+def extremes(values: Floats, points: int) -> NDArray[np.intp]:
+    """Up to this many rows: each stretch's lowest and highest, so that no spike is lost."""
+    rows = np.arange(len(values))
     if len(rows) > points:
         size = -(-len(rows) // (points // 2))
         padded = np.pad(values, (0, -len(rows) % size), mode="edge").reshape(-1, size)
         lowest = np.nan_to_num(padded, nan=np.inf).argmin(axis=1)
         highest = np.nan_to_num(padded, nan=-np.inf).argmax(axis=1)
         rows = np.unique(np.minimum(np.array([lowest, highest]) + rows[::size], len(rows) - 1))
+    return rows
+
+
+def chart(name: str, about: str, times: Times, values: Floats, band: Sequence[float], points: int) -> Any:
+    """One sensor's line, broken where samples are lacking.
+
+    Args:
+        band: the centre and the deviation of normal running.
+    """
+    rows = extremes(values, points)
     runs = np.concatenate([[0], np.cumsum(np.diff(times) > _GAP * usual_step(times))])[rows]
     breaks = np.flatnonzero(np.diff(runs)) + 1
     x = np.insert(times[rows], breaks, times[rows][breaks - 1] + 1)
@@ -48,11 +54,20 @@ def chart(name: str, about: str, times: Times, values: Floats, band: Sequence[fl
     }
 
 
-def most_deviant(values: Floats, centre: Floats, deviation: Floats, count: int) -> list[int]:
-    """The columns that stray furthest from their normal band."""
+def most_telling(values: Floats, inside: NDArray[np.bool_], centre: Floats, deviation: Floats) -> list[int]:
+    """All columns, first those whose level or spread inside a stretch differs most from that outside it.
+
+    Where no row is outside, or none inside, they are set against normal running.
+    """
     with np.errstate(all="ignore"):
-        distance = np.nan_to_num(np.abs(values - centre) / deviation).clip(0, 1e6)
-    return list(np.argsort(-distance.sum(axis=0), kind="stable")[:count].tolist())
+        scores = np.nan_to_num((values - centre) / deviation).clip(-1e6, 1e6)
+    if inside.all() or not inside.any():
+        change = np.abs(scores).sum(axis=0)
+    else:
+        within, without = scores[inside], scores[~inside]
+        change = np.abs(within.mean(axis=0) - np.median(without, axis=0))
+        change += np.abs(within.std(axis=0) - without.std(axis=0))
+    return list(np.argsort(-change, kind="stable").tolist())
 
 
 def status_marks(times: Times, status: NDArray[Any], most: int) -> list[Mark]:

@@ -85,6 +85,12 @@ def breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[_./:\\])(?=.{4})", name) if len(name) > 16 else [name])
 
 
+def with_code(text: str) -> Markup:
+    """Our own text, with commands between backticks."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in parts)
+
+
 def time_tag(milliseconds: int, zone: tzinfo | None = UTC) -> Markup:
     """In the console, a script rewrites it in the viewer's zone."""
     try:
@@ -107,4 +113,4 @@ def teach(environment: jinja2.Environment) -> None:
     environment.trim_blocks = environment.lstrip_blocks = True
     plain = counted, percent, listed, sensor_state, sensor_size, headline, set_in_words, breakable, step_text
     environment.filters.update({function.__name__: function for function in plain})
-    environment.filters.update(when=time_tag, duration=duration, number="{:,}".format)
+    environment.filters.update(when=time_tag, with_code=with_code, duration=duration, number="{:,}".format)

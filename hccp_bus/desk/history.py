@@ -17,8 +17,6 @@ from hccp_bus.reader import Cursor
 from hccp_bus.settings import Settings
 from hccp_bus.topics import ALARMS, TopicSpec
 
-ABNORMAL = ("fault", "unknown")
-
 # All in offsets of one partition.
 _READ_WHOLE = 100_000
 _MOST_READ = 600_000
@@ -28,6 +26,13 @@ _SAMPLED_PLACES = 100
 _ENOUGH_ABNORMAL, _ENOUGH_ALARMS = 16, 500
 _STRAY_GAP = 1_000  # times the usual one
 _SKEW_MS = 60_000
+
+
+def is_abnormal(alarm: Alarm) -> bool:
+    """Whether normal running, the first class, is ruled out or at least not the best guess."""
+    if alarm.status == "uncertain":
+        return alarm.prediction != next(iter(alarm.p_values), None)
+    return alarm.status in ("fault", "unknown")
 
 
 def without_strays(times: Sequence[int]) -> list[int]:
@@ -89,7 +94,7 @@ class History(Cursor):
         times, abnormal = [incident.start, incident.opened, incident.end], []
         for alarm in self._alarms_backwards(incident.source, reported - _SKEW_MS):
             times.append(alarm.time)
-            abnormal += [alarm.time] * (alarm.status in ABNORMAL)
+            abnormal += [alarm.time] * is_abnormal(alarm)
             if len(abnormal) >= _ENOUGH_ABNORMAL or (abnormal and len(times) >= _ENOUGH_ALARMS):
                 break
         return max([incident.end, *set(without_strays(times)).intersection(abnormal)])
@@ -143,6 +148,8 @@ class History(Cursor):
 
     def _time(self, record: Any) -> int | None:
         try:
-            return codec.decode(record.value, Identity, self._bus.format).time
+            if record.topic == self._bus.topic(ALARMS.name):
+                return codec.decode(record.value, Identity, self._bus.format).time
+            return codec.identify_sample(record.value, self._bus.format).time
         except Unreadable:
             return None

@@ -61,10 +61,10 @@ def backtest(
     if incidents:
         write_incidents(result, incidents)
     if report:
-        from hccp_engine.evaluation.report import render
+        from hccp_console.report import render
 
         with written_atomically(report) as file:
-            file.write(render(result).encode())
+            file.write(render(result, table_options.timezone).encode())
     summary = result.summary()
     print(json.dumps(summary) if as_json else _describe(summary))
 

@@ -80,7 +80,7 @@ def label(
     message = Label(source, first, last, name, new_class, new_id(), author_name(author))
     receipt = send_for_receipt(bus, message)
     if receipt and not receipt.accepted:
-        remedy = " (check the spelling, or add --new-class)" if doubtful else ""
+        remedy = " (check the spelling, or add --new-class)" if "unknown class" in receipt.reason else ""
         raise InputError(f"the label was rejected{remedy}: {receipt.reason}")
     what = "a retraction" if retract else f"the label {name}"
     print(printable(f"Sent {what} for {source} from {iso_time(first)} to {iso_time(last)}."))

@@ -5,7 +5,7 @@
   const FOLLOW_EVERY = 3000;
   const settings = () => JSON.parse(document.getElementById("window").dataset.window);
   const picker = document.getElementById("add-sensor"), episodes = document.getElementById("episode");
-  let sensors = settings().sensors ?? [], other, followed = Date.now(), shown = settings().key;
+  let sensors = settings().sensors ?? [], other, earliest = -Infinity, followed = Date.now(), shown = settings().key;
 
   function loader(source, extra) {
     return (start, end) => {
@@ -21,6 +21,12 @@
     onChoose: stretch ? offer : undefined,
     onDraw(data) {
       if (data.charts.length) sensors = data.charts.map((chart) => chart.name);
+      // A source that has only just started would be squeezed into a corner.
+      const first = data.charts[0]?.times[0];
+      if (panel.atHome && first < panel.end && panel.share(first) > 0.2) {
+        panel.home[0] = panel.start = earliest = first;
+        panel.draw();
+      }
       if (data.set) document.getElementById("set")?.replaceChildren(data.set);
       if (episodes && !other && data.charts.length) compare(true);
       else shareScales();
@@ -107,8 +113,8 @@
     const isAnother = key !== shown, isIdle = panel.atHome && !panel.choice && root.ariaBusy !== "true";
     const isDue = isIdle && Date.now() > followed + FOLLOW_EVERY && end !== panel.home[1];
     if (!isAnother && !isDue) return;
-    if (isAnother) sensors = [];
-    [shown, followed, panel.home, panel.shade] = [key, Date.now(), [start, end], shade];
-    panel.show(start, end);
+    if (isAnother) [sensors, earliest] = [[], -Infinity];
+    [shown, followed, panel.home, panel.shade] = [key, Date.now(), [Math.max(start, earliest), end], shade];
+    panel.show(...panel.home);
   });
 })();

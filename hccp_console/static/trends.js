@@ -162,11 +162,13 @@ class Panel {
     return lane;
   }
 
-  /** The lowest and the highest of a chart's visible readings and its band. */
+  /** The range of a chart's visible readings, and as much of its band as won't flatten them. */
   extent(chart) {
     const seen = chart.values.filter((value, i) => value != null && chart.times[i] >= this.start && chart.times[i] <= this.end);
-    const all = [...seen, ...(chart.band ?? [])];
-    return all.length ? [Math.min(...all), Math.max(...all)] : [0, 1];
+    if (!seen.length) return chart.band ?? [0, 1];
+    const [low, high] = [Math.min(...seen), Math.max(...seen)], room = high - low || Infinity;
+    const [under, over] = chart.band ?? [low, high];
+    return [Math.min(low, Math.max(under, Math.min(low, over) - room)), Math.max(high, Math.min(over, Math.max(high, under) + room))];
   }
 
   colour(name, opacity = 1) {
@@ -187,8 +189,12 @@ class Panel {
     drawing.ariaLabel = `${chart.name}: drawn from ${readable(low)} to ${readable(high)}${normally}`;
     const area = { type: "rect", layer: "below", line: { width: 0 }, x0: 0, x1: 1, y0: 0, y1: 1 };
     const shapes = [];
-    if (chart.band) shapes.push({ ...area, xref: "paper", y0: chart.band[0], y1: chart.band[1], fillcolor: this.colour("good", 0.15) });
-    if (this.shade) shapes.push({ ...area, yref: "paper", x0: this.shade[0], x1: this.shade[1], fillcolor: this.colour(this.shade[2] ?? "fault", 0.11) });
+    const [x0, x1, tone = "fault"] = this.shade ?? [];
+    if (this.shade) shapes.push({ ...area, yref: "paper", x0, x1, fillcolor: this.colour(tone, 0.08) });
+    if (chart.band) shapes.push({ ...area, xref: "paper", y0: chart.band[0], y1: chart.band[1], fillcolor: this.colour("band") });
+    for (const x of this.shade ? [x0, x1] : []) {
+      shapes.push({ ...area, type: "line", yref: "paper", x0: x, x1: x, line: { width: 1, color: this.colour(tone, 0.8) } });
+    }
     const isSparse = chart.times.filter((time, i) => chart.values[i] != null && time >= this.start && time <= this.end).length < 40;
     const line = { x: chart.times, y: chart.values, mode: isSparse ? "lines+markers" : "lines", marker: { size: 4 }, line: { width: 1.3, color: this.colour("ink") } };
     const gridcolor = this.colour("line", 0.7);

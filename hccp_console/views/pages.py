@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from flask import Blueprint, abort, g, render_template, request
 
@@ -26,6 +26,10 @@ def _paged(items: Sequence[Any]) -> dict[str, Any]:
     number = min(max(request.args.get("page", 1, int), 1), last)
     first = (number - 1) * _PAGE
     return {"shown": items[first : first + _PAGE], "number": number, "last": last, "total": len(items)}
+
+
+def _lack(text: str) -> NoReturn:
+    abort(404, "It can't be looked up until Kafka has been read." if g.plant.trouble else text)
 
 
 def _interval() -> int:
@@ -92,7 +96,7 @@ def _lacks_verdict(incident: IncidentState) -> bool:
 
 @pages.get("/incidents/<name>")
 def incident(name: str) -> str:
-    found = g.board.get(IncidentState, name) or abort(404, "There is no such incident on the board.")
+    found = g.board.get(IncidentState, name) or _lack("There is no such incident on the board.")
     source = g.board.get(SourceState, found.source)
     last = found.end if found.closed else max(found.end, source.time if source else 0)
     return render_template(
@@ -111,7 +115,7 @@ def source() -> str:
     state = g.board.get(SourceState, name)
     own = sorted((each for each in g.board.all(IncidentState) if each.source == name), key=urgency)
     if state is None and not own:
-        abort(404, "No source of this name has been heard.")
+        _lack("No source of this name has been heard.")
     return render_template(
         "source.html",
         name=name,
@@ -134,7 +138,7 @@ def checks() -> str:
     return render_template(
         "checks.html",
         asked=asked,
-        check=g.board.get(SpotCheck, request.args.get("id", "")) or next(iter(asked), None),
+        check=min(asked, key=lambda each: each.id != request.args.get("id"), default=None),
         done=[(each, miss_share(each), answers.get(each.id)) for each in done],
         estimate=spot_check_error(g.board),
         interval=_interval(),

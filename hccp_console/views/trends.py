@@ -8,7 +8,6 @@ from flask import Blueprint, abort, g, request, url_for
 
 from hccp_bus.codecs import codec
 from hccp_bus.codecs.batches import SampleDecoder
-from hccp_bus.desk.history import ABNORMAL
 from hccp_bus.desk.messages import Band, IncidentState, LabelState, ModelCard, SourceState
 from hccp_bus.messages import Alarm
 from hccp_bus.topics import ALARMS, SENSORS
@@ -38,7 +37,8 @@ def panel() -> dict[str, Any]:
     if band and band.model == model.id:
         centre, deviation = np.array([band.centre, band.deviation], np.float64)
     columns = [model.sensors.index(name) for name in request.args.getlist("sensor") if name in model.sensors]
-    others = [j for j in series.most_deviant(values, centre, deviation, _CHOSEN_SENSORS) if j not in columns]
+    inside = (times >= _focus()[0]) & (times <= _focus()[1])
+    others = [j for j in series.most_telling(values, inside, centre, deviation) if j not in columns]
     columns += others[: max(_CHOSEN_SENSORS - len(columns), 0)]
     charts = [
         series.chart(
@@ -49,6 +49,11 @@ def panel() -> dict[str, Any]:
     ]
     reply = {"charts": charts if len(times) else [], "lanes": [], "note": note}
     return reply if "bare" in request.args else reply | _context(model, source, start, end)
+
+
+def _focus() -> tuple[int, int]:
+    """The stretch that the page is about, or an empty one."""
+    return request.args.get("focus_start", 0, int), request.args.get("focus_end", -1, int)
 
 
 def _samples(model: ModelCard, source: str, start: int, end: int) -> tuple[Any, Any, str]:
@@ -96,8 +101,8 @@ def _context(model: ModelCard, source: str, start: int, end: int) -> dict[str, A
     ]
     lanes = {"Answers": series.status_marks(times, status, _MARKS), "Incidents": incidents, "Labels": labels}
     reply: dict[str, Any] = {"lanes": [{"name": name, "marks": marks} for name, marks in lanes.items()]}
-    first, last = request.args.get("set_from", 0, int), request.args.get("set_to", -1, int)
-    if sets := Counter(tuple(a.set) for a in alarms if first <= a.time <= last and a.status in ABNORMAL):
+    first, last = _focus()
+    if sets := Counter(tuple(a.set) for a in alarms if first <= a.time <= last):
         reply["set"] = words.set_in_words(sets.most_common(1)[0][0], model.classes[0])
     return reply
 

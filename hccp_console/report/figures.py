@@ -10,7 +10,7 @@ from hccp_engine.evaluation.backtest import Backtest
 MAX_POINTS = 400
 MAX_SIZE_BARS = 10
 MAX_CONFUSED_CLASSES = 30
-MAX_PAIRS = 16
+MAX_PAIRS = 8
 
 
 @dataclass(frozen=True)
