@@ -74,10 +74,10 @@ def set_in_words(names: Sequence[str], normal: str) -> str:
     if not faults:
         return "It is normal running. Every known fault is ruled out."
     if len(faults) > _NAMED_IN_A_SET:
-        faults = [*faults[: _NAMED_IN_A_SET - 1], f"one of {len(faults) - _NAMED_IN_A_SET + 1} other faults"]
+        faults = [*faults[: _NAMED_IN_A_SET - 1], f"{len(faults) - _NAMED_IN_A_SET + 1} others"]
     if normal in names:
         return f"It may be {listed(['normal running', *faults], 'or')}."
-    return f"It is {listed(faults, 'or')}. Normal running is ruled out."
+    return f"Normal running is ruled out, and so is every known fault but {listed(faults)}."
 
 
 def breakable(name: str) -> Markup:

@@ -33,15 +33,15 @@
     },
   });
 
-  /** An episode is drawn on the same scales as the incident, or they could not be compared. */
+  /** An episode is drawn on the incident's scales, so as to compare them, unless that would flatten either. */
   function shareScales() {
     if (!other) return;
     const scales = new Map();
-    for (const each of [panel, other]) {
-      for (const chart of each.data.charts) {
-        const ends = [...each.extent(chart), ...(scales.get(chart.name) ?? [])];
-        scales.set(chart.name, [Math.min(...ends), Math.max(...ends)]);
-      }
+    for (const chart of other.data.charts) {
+      const own = panel.data.charts.find(({ name }) => name === chart.name);
+      if (!own) continue;
+      const [a, b] = [panel.extent(own), other.extent(chart)], both = [Math.min(a[0], b[0]), Math.max(a[1], b[1])];
+      if (both[1] - both[0] <= 3 * Math.min(a[1] - a[0], b[1] - b[0])) scales.set(chart.name, both);
     }
     for (const each of [panel, other]) Object.assign(each, { scales }).draw();
   }

@@ -23,7 +23,7 @@ def test_statuses_become_runs_that_leave_gaps_blank():
 
 def test_sets_and_figures_in_words():
     assert words.set_in_words(["leak", "ok"], "ok") == "It may be normal running or leak."
-    assert words.set_in_words(list("abcdef"), "ok").startswith("It is a, b, c or one of 3 other faults.")
+    assert words.set_in_words(list("abcdef"), "ok").endswith("but a, b, c and 3 others.")
     assert [words.percent(x) for x in (0, 1e-5, 0.05, 0.968, 0.9999)] == [
         "0%",
         "<0.1%",
