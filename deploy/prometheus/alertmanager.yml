@@ -9,6 +9,7 @@ route:
   routes:
     - matchers: [audience="plant"]
       receiver: control-room
+      group_by: [job, incident]
       group_wait: 0s
       repeat_interval: 1h
     - matchers: [audience="model"]

@@ -5,7 +5,66 @@ evaluation_interval: 1m
 group_eval_order: [hccp-recording, hccp-plant, hccp-guarantee, hccp-service]
 
 tests:
-  - name: an incident stays open while its source moves to another member, and then closes
+  - name: an incident is named, and stops paging once it is shelved
+    interval: 1m
+    input_series:
+      - {series: 'hccp_desk_active{job="hccp", instance="a"}', values: 1x10}
+      - {series: 'hccp_open_incidents{job="hccp", instance="a"}', values: 1x10}
+      - {series: 'hccp_unknown_incidents{job="hccp", instance="a"}', values: 1x10}
+      - series: 'hccp_incident_raised_seconds{job="hccp", instance="a", incident="i", source="pump", kind="process", fault="unknown", link="http://c/i", state="new"}'
+        values: 1x4 stale
+      - series: 'hccp_incident_raised_seconds{job="hccp", instance="a", incident="i", source="pump", kind="process", fault="unknown", link="http://c/i", state="shelved"}'
+        values: _x5 1x5
+    alert_rule_test:
+      - alertname: HccpIncidentOpen
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: &named {job: hccp, severity: critical, audience: plant, incident: i, source: pump, kind: process, fault: unknown, link: "http://c/i"}
+            exp_annotations:
+              summary: "pump has a process incident: unknown. http://c/i"
+              runbook: HccpIncidentOpen
+      - alertname: HccpUnknownFault
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: *named
+            exp_annotations:
+              summary: "An open incident matches no known fault. http://c/i"
+              runbook: HccpUnknownFault
+      - {alertname: HccpIncidentOpen, eval_time: 5m, exp_alerts: []}
+      - {alertname: HccpUnknownFault, eval_time: 5m, exp_alerts: []}
+
+  - name: the board moves to another member, and then nobody keeps it
+    interval: 1m
+    input_series:
+      - {series: 'hccp_desk_active{job="hccp", instance="a"}', values: 1x3 0x30}
+      - {series: 'hccp_desk_active{job="hccp", instance="b"}', values: 0x4 1x10 0x20}
+    alert_rule_test:
+      - {alertname: HccpNoDesk, eval_time: 15m, exp_alerts: []}
+      - alertname: HccpNoDesk
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: hccp, severity: warning, audience: service}
+            exp_annotations:
+              summary: "No member keeps the board, so the console is out of date and actions wait."
+              runbook: HccpNoDesk
+
+  - name: spot checks alert only once their whole interval is above epsilon
+    interval: 1m
+    input_series:
+      - {series: 'hccp_epsilon{job="hccp", instance="a"}', values: 0.05x10}
+      - {series: 'hccp_spot_check_error_rate{job="hccp", instance="a", bound="estimate"}', values: 0.2x10}
+      - {series: 'hccp_spot_check_error_rate{job="hccp", instance="a", bound="low"}', values: 0.04x4 0.08x5}
+    alert_rule_test:
+      - {alertname: HccpSpotChecksAboveEpsilon, eval_time: 3m, exp_alerts: []}
+      - alertname: HccpSpotChecksAboveEpsilon
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: hccp, severity: warning, audience: model}
+            exp_annotations:
+              summary: "By spot checks, at least 8% of sets miss the true class."
+              runbook: HccpSpotChecksAboveEpsilon
+
+  - name: with no desk, an incident stays open while its source moves to another member, and then closes
     interval: 1m
     input_series:
       - {series: 'hccp_open_incidents{job="hccp", instance="a"}', values: 0 0 1 1 0x10}
@@ -17,7 +76,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: hccp, severity: critical, audience: plant}
             exp_annotations:
-              summary: "The plant is not running normally. `hccp tail incidents` names the source and the sensors."
+              summary: "An incident is open. `hccp incidents` names the source."
               runbook: HccpIncidentOpen
       - {alertname: HccpIncidentOpen, eval_time: 10m, exp_alerts: []}
 
@@ -32,7 +91,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: hccp, severity: critical, audience: plant}
             exp_annotations:
-              summary: "The plant is not running normally. `hccp tail incidents` names the source and the sensors."
+              summary: "An incident is open. `hccp incidents` names the source."
               runbook: HccpIncidentOpen
 
   - name: a known fault turns unknown
@@ -54,7 +113,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'hccp_epsilon{job="hccp", instance="a"}', values: 0.05x40}
+      - {series: 'hccp_tolerated_burst{job="hccp", instance="a"}', values: 350x40}
       - {series: 'hccp_epsilon{job="hccp-other", instance="a"}', values: 0.05x40}
+      - {series: 'hccp_tolerated_burst{job="hccp-other", instance="a"}', values: 350x40}
       - {series: 'hccp_labelled_total{job="hccp", instance="a", class="normal"}', values: 0+990x40}
       - {series: 'hccp_errors_total{job="hccp", instance="a", class="normal"}', values: 0+45x15 975+300x24}
       - {series: 'hccp_retracted_total{job="hccp", instance="a", class="normal"}', values: 0x40}
@@ -85,6 +146,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'hccp_epsilon{job="hccp", instance="a"}', values: 0.05x20}
+      - {series: 'hccp_tolerated_burst{job="hccp", instance="a"}', values: 350x20}
       - {series: 'hccp_rolling_labelled{job="hccp", instance="a"}', values: 2000x20}
       - {series: 'hccp_rolling_errors{job="hccp", instance="a"}', values: 200x9 500x10}
     alert_rule_test:
@@ -101,6 +163,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'hccp_epsilon{job="hccp", instance="a"}', values: 0.05x40}
+      - {series: 'hccp_tolerated_burst{job="hccp", instance="a"}', values: 350x40}
       - {series: 'hccp_labelled_total{job="hccp", instance="a", class="normal"}', values: 0+5x40}
       - {series: 'hccp_errors_total{job="hccp", instance="a", class="normal"}', values: 0x9 5+5x3 20x26}
       - {series: 'hccp_retracted_total{job="hccp", instance="a", class="normal"}', values: 0x40}
@@ -114,6 +177,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'hccp_epsilon{job="hccp", instance="a"}', values: 0.05x40}
+      - {series: 'hccp_tolerated_burst{job="hccp", instance="a"}', values: 350x40}
       - {series: 'hccp_labelled_total{job="hccp", instance="a", class="normal"}', values: 0+100x40}
       - {series: 'hccp_errors_total{job="hccp", instance="a", class="normal"}', values: 0+100x9 1000x30}
       - {series: 'hccp_retracted_total{job="hccp", instance="a", class="normal"}', values: 0x11 1000x28}
@@ -129,12 +193,14 @@ tests:
     interval: 1m
     input_series:
       - {series: 'hccp_epsilon{job="hccp", instance="a"}', values: 0.05x40}
+      - {series: 'hccp_tolerated_burst{job="hccp", instance="a"}', values: 350x40}
       - {series: 'hccp_member_info{job="hccp", instance="a", guarantee="per-class"}', values: 1x40}
       - {series: 'hccp_labelled_total{job="hccp", instance="a", class="leak"}', values: 0+20x40}
       - {series: 'hccp_errors_total{job="hccp", instance="a", class="leak"}', values: 0+16x40}
       - {series: 'hccp_retracted_total{job="hccp", instance="a", class="leak"}', values: 0x40}
       - {series: 'hccp_retracted_errors_total{job="hccp", instance="a", class="leak"}', values: 0x40}
       - {series: 'hccp_epsilon{job="hccp-other", instance="a"}', values: 0.05x40}
+      - {series: 'hccp_tolerated_burst{job="hccp-other", instance="a"}', values: 350x40}
       - {series: 'hccp_member_info{job="hccp-other", instance="a", guarantee="overall"}', values: 1x40}
       - {series: 'hccp_labelled_total{job="hccp-other", instance="a", class="leak"}', values: 0+20x40}
       - {series: 'hccp_errors_total{job="hccp-other", instance="a", class="leak"}', values: 0+16x40}
@@ -339,3 +405,46 @@ tests:
             exp_annotations:
               summary: "Members have run with different models or settings for half an hour."
               runbook: HccpMembersDisagree
+
+  - name: records wait briefly, and later for good
+    interval: 1m
+    input_series:
+      - {series: 'hccp_stalled_seconds{job="hccp", instance="a"}', values: 0 70 0 0 0+60x10}
+    alert_rule_test:
+      - {alertname: HccpStalled, eval_time: 3m, exp_alerts: []}
+      - alertname: HccpStalled
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: hccp, instance: a, severity: critical, audience: service}
+            exp_annotations:
+              summary: "Records wait at member a, and it makes no progress. Its log says why."
+              runbook: HccpStalled
+
+  - name: a topic is made anew
+    interval: 1m
+    input_series:
+      - {series: 'hccp_replaced_total{job="hccp", instance="a", topic="sensors"}', values: 0x9 1x9}
+    alert_rule_test:
+      - {alertname: HccpTopicReplaced, eval_time: 5m, exp_alerts: []}
+      - alertname: HccpTopicReplaced
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: hccp, topic: sensors, severity: critical, audience: service}
+            exp_annotations:
+              summary: "The sensors topic was deleted and made anew."
+              runbook: HccpTopicReplaced
+
+  - name: the episodes topic is missing after an upgrade
+    interval: 1m
+    input_series:
+      - {series: 'hccp_keeps_episodes{job="hccp", instance="a"}', values: 0x50}
+      - {series: 'hccp_ready{job="hccp", instance="a"}', values: 1x50}
+    alert_rule_test:
+      - {alertname: HccpEpisodesNotKept, eval_time: 20m, exp_alerts: []}
+      - alertname: HccpEpisodesNotKept
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: hccp, severity: warning, audience: service}
+            exp_annotations:
+              summary: "Members can't write to the episodes topic, so labelled samples will go with the journal."
+              runbook: HccpEpisodesNotKept

@@ -14,3 +14,8 @@ scrape_configs:
         type: A
         port: 9464
         refresh_interval: 5s
+  - job_name: ingest
+    dns_sd_configs:
+      - names: [ingest]
+        type: A
+        port: 9464

@@ -56,9 +56,9 @@ groups:
       - record: job_class:hccp_errors:ratio
         expr: clamp_max(job_class:hccp_errors:increase / (job_class:hccp_labelled:increase > 0), 1)
 
-      # The tolerance band: a quarter over ε, plus one burst of errors. docs/monitoring.md says how it was set.
+      # The tolerance band: a quarter over ε, plus the burst of errors that the model tolerates.
       - record: job:hccp_burst:errors
-        expr: 200 + 3000 * job:hccp_epsilon:max
+        expr: max by (job) (hccp_tolerated_burst)
       - record: job:hccp_error_limit:ratio
         expr: |
           clamp_max(
