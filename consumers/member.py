@@ -5,203 +5,286 @@ failure: the member is thrown away, and the next one rebuilds everything from Ka
 """
 
 import logging
-import time
 from contextlib import closing
-from itertools import takewhile
+from dataclasses import dataclass
 
-from consumers.housekeeping import Survey
-from consumers.labels import intake
-from consumers.labels.reconcile import Lessons
+from consumers.clock import Clock, Every
+from consumers.housekeeping import Housekeeper
+from consumers.labels import tidying
+from consumers.labels.episodes import Archivist
+from consumers.labels.intake import MANY_LABELS, Intake
+from consumers.labels.reconcile import Reconciler
 from consumers.ops.gc_tuning import Collector
 from consumers.ops.metrics import Metrics
 from consumers.options import Options
 from consumers.ownership import Owned, Ownership
+from consumers.pacer import STEP_SECONDS, Pacer
 from consumers.scorer import Scorer
+from consumers.startup import Startup, member_tag
 from consumers.state import handover
 from consumers.state.calibration_log import CalibrationLog
 from consumers.storage.connection import Connection
 from consumers.storage.outbox import StateOutbox
-from consumers.storage.records import Saved, make_layout, read_tag
-from consumers.storage.topics import INTERNAL_TOPICS, group_name
+from consumers.storage.records import Swept
+from consumers.storage.topics import CALIBRATION, STATE_TOPICS, group_name
 from consumers.transport.group import GroupSpec
 from consumers.transport.session import Session
+from consumers.transport.watchdog import Watchdog
 from hccp_bus.reader import Cursor
 from hccp_bus.topics import ALARMS, INCIDENTS, LABELS, REJECTED, SENSORS
-from hccp_engine.errors import InputError
 from hccp_engine.model import Model
 
 log = logging.getLogger(__name__)
 
-_BATCH_SAMPLES = 6_000
-_BATCH_READINGS = 600_000
-_BATCH_LABELS = 20_000
-_IDLE_SECONDS = 0.05
-_WAIT_SECONDS = 0.005
-# Labels are taken and learnt in lumps, because each lump is a record that every member must apply.
-_LABELS_EVERY_SECONDS = 0.1
-_LABELS_GRACE_SECONDS = 0.03
-_CROWDED_LEDGER = 100_000
-_JOIN_SECONDS = 0.025
+_READ_BACK_SECONDS = 0.01
+_CHORES_EVERY_SECONDS = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process:
+    """What one member after another shares."""
+
+    model: Model
+    options: Options
+    clock: Clock
+    metrics: Metrics
+    pacer: Pacer
+    watchdog: Watchdog
+    startup: Startup
+    collector: Collector
+
+
+@dataclass
+class Step:
+    """One transaction in the making.
+
+    Attributes:
+        settled: the replica shows all that this member has written, so it may decide on that.
+        labels_turn: labels are taken in this step.
+        chores_turn: so is what needs doing about once a second.
+        samples: how many records of the sensors topic it holds.
+    """
+
+    outbox: StateOutbox
+    began: float
+    settled: bool
+    labels_turn: bool
+    chores_turn: bool
+    samples: int = 0
+    has_snapshot: bool = False
 
 
 class Member:
-    def __init__(
-        self, connection: Connection, model: Model, options: Options, metrics: Metrics, collector: Collector
-    ) -> None:
-        self._collector = collector
-        self._connection, self._model, self._metrics = connection, model, metrics
-        self._bus, self._cluster = connection.bus, connection.cluster
-        self._shared = shared = options.new_shared(model)
-        snapshots = connection.catalog.latest(shared.tag)
-        if not options.change_sensors:
-            _check_sensors(model, shared.tag, snapshots)
-        cursor = connection.stack.enter_context(closing(Cursor(self._bus, follows=True)))
-        self._log = CalibrationLog(shared, connection.catalog, self._cluster, cursor)
+    """A worker that scores samples and learns from labels."""
+
+    def __init__(self, connection: Connection, process: Process) -> None:
+        bus, cluster, options = connection.bus, connection.cluster, process.options
+        self._connection, self._process = connection, process
+        self._clock = clock = process.clock
+        self._metrics = metrics = process.metrics
+        self._pacer, self._replica = process.pacer, options.new_replica(process.model)
+        snapshots = connection.catalog.latest(self._replica.tag)
+        process.startup.check_topics(connection, self._replica, snapshots)
+        cursor = connection.stack.enter_context(closing(Cursor(bus, follows=True, bulk=True)))
+        self._log = CalibrationLog(self._replica, connection.catalog, cluster, cursor, clock)
         self._log.load(snapshots)
-        spec = GroupSpec(
-            name=group_name(self._bus),
+        metrics.replaced.labels(CALIBRATION.name).inc(self._log.was_lost)
+        self._spec = GroupSpec(
+            name=group_name(bus),
             reads=(SENSORS, LABELS),
-            writes=(ALARMS, INCIDENTS, REJECTED, *INTERNAL_TOPICS),
-            tag=shared.tag,
+            writes=(ALARMS, INCIDENTS, REJECTED, *STATE_TOPICS),
+            tag=member_tag(self._replica, bus.format),
             session_timeout=options.session_timeout,
             poll_interval=options.poll_interval,
         )
-        self._session = Session(connection.stack, self._bus, self._cluster, spec, self._take_up)
-        self._group = self._session.group
-        self._ownership = Ownership(connection, self._group, self._log, metrics)
-        self._survey = Survey(connection, self._group, self._log, metrics)
-        self._scorer = Scorer(shared, self._bus.format, metrics)
-        self._batch = min(_BATCH_SAMPLES, _BATCH_READINGS // len(model.sensors))
-        self._poll_seconds = self._scoring_seconds = self._labels_turn = 0.0
+        self._session = Session(
+            connection.stack, bus, cluster, self._spec, self._take_up, clock, process.watchdog
+        )
+        self._ownership = Ownership(connection, self._session.group, self._log, metrics, clock)
+        self._housekeeper = Housekeeper(connection, self._log, metrics, clock)
+        self._scorer = Scorer(self._replica, bus.format, metrics, clock)
+        self._intake = Intake(self._replica, bus.format, self._log.catch_up, metrics, clock)
+        self._archivist: Archivist | None = None
+        self._chores, self._sweeps = Every(clock), Every(clock)
 
     @property
     def obstacle(self) -> str | None:
-        ready = self._session.joined and not self._ownership.restores
+        ready = self._session.joined and not self._ownership.restoring
         return None if ready else "joining the group or restoring its partitions"
 
     def step(self) -> None:
-        self._collector.collect()
-        if not self._session.poll(self._poll_seconds):
+        self._process.collector.collect()
+        if not self._session.poll(self._pacer.poll_seconds):
             return
-        self._log.follow(2 * _WAIT_SECONDS)
-        self._metrics.calibration_size.set(self._shared.monitor.calibration_size)
-        self._metrics.calibration_position.set(self._log.position)
-        self._ownership.restore_some()
-        if self._survey.due:
-            self._survey.take(self._ownership.owned)
-            if self._ownership.restores or not self._log.settled:
-                self._session.abort_abandoned()
-        outbox = StateOutbox()
-        self._fill(outbox)
-        wrote = self._commit(outbox)
-        self._poll_seconds = self._patience(wrote)
-
-    def _patience(self, wrote: bool) -> float:
-        """How long the next poll may wait for records."""
-        owned = self._ownership.owned
-        if any(each.feed.waiting for each in owned) or not self._log.settled or not self._labels_turn:
-            return 0 if wrote else _WAIT_SECONDS
-        return 0 if self._ownership.restores or any(each.joiner.backlog for each in owned) else _IDLE_SECONDS
+        step = self._begin()
+        self._snapshot_replica(step)
+        self._keep_episodes(step)
+        self._join_labels(step)
+        self._move_sources(step)
+        self._snapshot_shards(step)
+        self._score_samples(step)
+        self._take_labels(step)
+        self._commit(step)
 
     def _take_up(self) -> None:
+        others = self._session.group.tags() - {self._spec.tag}
+        self._process.startup.check_members(self._connection.bus.format, others)
+        self._metrics.mismatch.set(bool(others))
+        if others:
+            log.warning(
+                "other members have a different model, release or settings, which is right only in a rollout",
+                extra={"own": self._spec.tag, "others": ", ".join(sorted(others))},
+            )
         self._ownership.reassign()
-        self._survey.compare_members()
+        self._archivist = None
         self._metrics.rebalances.inc()
 
-    def _fill(self, outbox: StateOutbox) -> None:
-        owned, settled = self._ownership.owned, self._log.settled
-        if owned and self._log.wants_snapshot(self._survey.snapshot_age):
-            self._log.save(outbox)
-            outbox.afterwards.append(self._survey.trim)
-        # Labels would rather share a sample's transaction than hold the sample up with one of their own.
-        grace = 0 if any(each.feed.waiting for each in owned) else _LABELS_GRACE_SECONDS
-        labels_turn = time.monotonic() > self._labels_turn + grace
-        if settled and (labels_turn or any(each.joiner.backlog for each in owned)):
-            self._join(outbox)
-        began, busy = time.monotonic(), sum(bool(each.feed.waiting) for each in owned)
-        # Snapshots fall due together and can be large, so they take turns unless one is needed at once.
-        due = [each for each in owned if each.shard.wants_snapshot(self._survey.snapshot_age)]
-        oldest = min(due, key=lambda each: each.shard.saved_time, default=None)
-        for each in owned:
-            knows_homes = settled and not self._move(outbox, each)
-            if each.feed.position is not None and (each is oldest or each.shard.snapshot < 0):
-                each.shard.save(outbox, each.feed.position)
-            if each.feed.waiting:
-                most = max(self._batch // busy, self._batch // 16)
-                self._scorer.score(outbox, each.shard, each.feed, most, self._log.position, knows_homes)
-        self._scoring_seconds += time.monotonic() - began
-        if labels_turn:
-            hurry = self._take_labels(outbox) >= intake.MANY_LABELS or not settled
-            self._labels_turn = 0 if hurry else began + _LABELS_EVERY_SECONDS
+    def _begin(self) -> Step:
+        """Catch up with the log, the restores and the brokers."""
+        self._log.follow(_READ_BACK_SECONDS)
+        self._metrics.calibration_size.set(self._replica.monitor.calibration_size)
+        self._metrics.calibration_position.set(self._log.position)
+        self._ownership.restore_some()
+        if chores_turn := self._chores.due(_CHORES_EVERY_SECONDS):
+            self._housekeeper.ask_brokers()
+            self._housekeeper.set_gauges(self._ownership.owned, self._session.feeds)
+            if self._ownership.restoring or not self._log.settled:
+                self._session.abort_abandoned()
+        labels_turn = self._pacer.is_labels_turn(samples_wait=bool(self._busy()))
+        outbox = StateOutbox(log_id=self._connection.catalog.log_id)
+        return Step(outbox, self._clock.monotonic(), self._log.settled, labels_turn, chores_turn)
 
-    def _join(self, outbox: StateOutbox) -> None:
-        """Labels get as much time as scoring took, so neither can starve the other."""
-        deadline = time.monotonic() + max(self._scoring_seconds, _JOIN_SECONDS)
-        lessons = Lessons(outbox, self._shared, self._model, self._metrics)
-        for index, each in enumerate(owned := self._ownership.owned):
-            share = (deadline - time.monotonic()) / (len(owned) - index)
-            each.joiner.advance(outbox, lessons, self._log.position, share)
-        lessons.finish()
-        self._scoring_seconds = 0
+    def _snapshot_replica(self, step: Step) -> None:
+        is_due = self._ownership.owned and self._log.wants_snapshot(self._housekeeper.snapshot_age)
+        if is_due and self._pacer.may_snapshot():
+            self._log.save(step.outbox)
+            step.outbox.afterwards.append(self._housekeeper.trim)
+            step.has_snapshot = True
 
-    def _move(self, outbox: StateOutbox, owned: Owned) -> bool:
-        """Take in and let go of sources. Say whether any went, which the ledger doesn't show yet."""
-        feed, shard, gone = owned.feed, owned.shard, []
+    def _keep_episodes(self, step: Step) -> None:
+        """It comes before labels are joined, so that it marks as considered only what it has seen."""
+        owned, topic_id = self._ownership.owned, self._housekeeper.episodes_id
+        if step.settled and owned and topic_id is not None:
+            journal = self._connection.journal
+            self._archivist = self._archivist or Archivist(self._replica, journal, topic_id, self._clock)
+            self._archivist.advance(step.outbox, [each.shard for each in owned])
+
+    def _join_labels(self, step: Step) -> None:
+        owned, clock = self._ownership.owned, self._clock
+        if not step.settled or not (step.labels_turn or any(each.joiner.has_backlog for each in owned)):
+            return
+        deadline = clock.monotonic() + self._pacer.take_join_seconds()
+        reconciler = Reconciler(step.outbox, self._replica, self._metrics, clock.now())
+        for index, each in enumerate(owned):
+            until = (now := clock.monotonic()) + (deadline - now) / (len(owned) - index)
+
+            def enough(until: float = until) -> bool:
+                return clock.monotonic() > until or reconciler.size > self._pacer.example_bytes
+
+            each.joiner.advance(step.outbox, reconciler, self._log.position, enough)
+        reconciler.finish()
+
+    def _move_sources(self, step: Step) -> None:
+        ownership = self._ownership
+        for each in ownership.owned:
+            gone = self._move(step, each) if step.settled else []
+            each.joiner.forget(gone)
+            each.knows_homes = step.settled and not gone
+        if step.settled and not ownership.restoring:
+            ownership.retired = [
+                shard
+                for shard in ownership.retired
+                if not handover.retire(step.outbox, shard, shard.number % ownership.partitions)
+            ]
+
+    def _move(self, step: Step, owned: Owned) -> list[str]:
+        """Take in and let go of sources. Returns those that went, which the ledger doesn't show yet."""
+        outbox, feed, shard, keeper = step.outbox, owned.feed, owned.shard, self._housekeeper
 
         def is_drained() -> bool:
-            return not self._group.lag(feed, self._cluster.ends([feed.partition])[feed.partition])
+            end = self._connection.cluster.ends([feed.partition])[feed.partition]
+            return not self._session.group.lag(feed, end)
 
-        if owned.journal_starts != self._survey.journal_starts:
-            owned.journal_starts = self._survey.journal_starts
+        if owned.is_new:
+            owned.is_new = False
+            handover.announce(outbox, shard)
+        gone = []
+        if owned.journal_starts != keeper.journal_starts:
+            owned.journal_starts = keeper.journal_starts
             gone += handover.expire(outbox, shard, owned.journal_starts)
         adopted = handover.adopt(outbox, shard)
         if owned.lost_state:
             owned.lost_state = False
-            gone += handover.write_off(outbox, shard, self._survey.retention)
+            gone += handover.write_off(outbox, shard, self._clock.now(), keeper.retention)
         # What has just arrived gets its turn to be scored before it can be claimed back.
-        if not adopted:
-            gone += handover.hand_over(outbox, shard, feed, is_drained)
-        owned.joiner.forget(gone)
-        return bool(gone)
+        if not adopted and not gone:
+            gone += handover.hand_over(outbox, shard, feed, self._ownership.partitions, is_drained)
+        if step.chores_turn and not gone:
+            owned.joiner.tidier.seal(outbox, owned.joiner.unfinished())
+        return gone
 
-    def _take_labels(self, outbox: StateOutbox) -> int:
-        """Return how many were accepted."""
-        feeds = [feed for feed in self._group.feeds.values() if feed.topic is LABELS and feed.waiting]
-        if not feeds or self._ownership.restores:
-            return 0
-        batches = [feed.waiting[:_BATCH_LABELS] for feed in feeds]
-        behind = [each.feed.waiting[0].timestamp for each in self._ownership.owned if each.feed.waiting]
-        if behind and self._shared.ledger.label_ranges() > _CROWDED_LEDGER:
-            # Labels that are ahead of a backlog of samples wait in Kafka, not in every member's memory.
-            clock = min(behind)
-            batches = [list(takewhile(lambda record: record.timestamp <= clock, batch)) for batch in batches]
-        accepted = intake.submit(outbox, batches, self._shared, self._bus.format, self._log.catch_up)
-        if accepted is None:
-            return 0
-        for feed, batch in zip(feeds, batches, strict=True):
-            feed.take(len(batch))
-        outbox.afterwards.append(lambda: self._metrics.labels.inc(accepted))
-        return accepted
+    def _snapshot_shards(self, step: Step) -> None:
+        """Snapshots fall due together and can be large, so they take turns unless one is needed at once."""
+        owned = self._ownership.owned
+        due = [each for each in owned if each.shard.wants_snapshot(self._housekeeper.snapshot_age)]
+        oldest = min(due, key=lambda each: each.shard.saved_time, default=None)
+        for each in due:
+            if each.shard.snapshot < 0 or (each is oldest and self._pacer.may_snapshot()):
+                each.shard.save(step.outbox, each.feed.position or 0)
+                step.has_snapshot = True
 
-    def _commit(self, outbox: StateOutbox) -> bool:
-        self._ownership.note_pointers()
-        if not self._session.commit(outbox):
-            return False
+    def _score_samples(self, step: Step) -> None:
+        began, busy, owned = self._clock.monotonic(), self._busy(), self._ownership.owned
+        for each in busy:
+            if step.samples >= self._pacer.samples or self._clock.monotonic() > began + STEP_SECONDS:
+                break
+            most = self._pacer.samples_each(len(busy))
+            step.samples += self._scorer.score(step.outbox, each, most, self._log.position)
+            owned.append(owned.pop(owned.index(each)))  # Those that were left out go first next time.
+        self._pacer.note_scoring(self._clock.monotonic() - began)
+
+    def _take_labels(self, step: Step) -> None:
+        if not step.labels_turn:
+            return
+        feeds, accepted = self._ownership.label_feeds, 0
+        if feeds and not self._ownership.restoring:
+            behind = min((each.feed.waiting[0].timestamp for each in self._busy()), default=None)
+            accepted = self._intake.take(step.outbox, feeds, self._pacer.labels, behind)
+            if not feeds[0].partition.partition and self._sweeps.due(self._housekeeper.snapshot_age):
+                record = Swept(self._clock.now(), self._housekeeper.label_life)
+                tidying.sweep(step.outbox, self._replica.ledger, record, self._metrics)
+        self._pacer.note_labels(hurry=accepted >= MANY_LABELS or not step.settled)
+
+    def _commit(self, step: Step) -> None:
+        outbox, pacer, ownership = step.outbox, self._pacer, self._ownership
+        ownership.note_pointers()
+        if step.has_snapshot:
+            pacer.note_snapshot(committed=False)
+        wrote = self._session.commit(outbox)
+        if step.has_snapshot:
+            pacer.note_snapshot(committed=True)
+        if step.samples:
+            self._note_batch(step)
         if outbox.awaited:
             self._log.wait_for(outbox.awaited.offset + 1)
-        for feed in self._session.feeds:
-            self._metrics.skipped.labels((LABELS if feed.topic is LABELS else SENSORS).name).inc(feed.skipped)
-            feed.skipped = 0
         for topic, reason in outbox.rejections:
             self._metrics.rejected.labels(topic, reason).inc()
-        return True
+        for feed in self._session.feeds:
+            if feed.skipped and wrote:
+                self._metrics.skipped.labels((LABELS if feed.topic is LABELS else SENSORS).name).inc(
+                    feed.skipped
+                )
+                feed.skipped = 0
+        chores = ownership.restoring or any(each.joiner.has_backlog for each in ownership.owned)
+        chores |= bool(self._archivist and self._archivist.busy)
+        pacer.plan_poll(wrote=wrote, waiting=bool(self._busy()) or not self._log.settled, chores=chores)
 
+    def _note_batch(self, step: Step) -> None:
+        seconds = self._clock.monotonic() - step.began
+        # A slow step that held a snapshot says nothing about its samples.
+        if not step.has_snapshot or seconds < STEP_SECONDS:
+            self._pacer.note_batch(step.samples, seconds, step.outbox.size())
+        self._metrics.batch_limit.set(self._pacer.samples)
 
-def _check_sensors(model: Model, tag: str, snapshots: list[Saved]) -> None:
-    """The wrong model would reject every sample or, worse, read its values in the wrong order."""
-    is_new = all(saved.tag != tag for saved in snapshots)
-    if is_new and snapshots and snapshots[-1].layout != make_layout(model.sensors):
-        raise InputError(
-            f"model {model.id} has different sensors from model {read_tag(snapshots[-1].tag)[0]}, which has "
-            "scored these topics so far; check the file and --prefix, or pass --change-sensors"
-        )
+    def _busy(self) -> list[Owned]:
+        return [each for each in self._ownership.owned if each.feed.waiting]

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from consumers.state.replicated import Shared
-from consumers.storage.records import make_tag
+from consumers.state.replica import Replica
 from hccp_engine.live.calibration import Guarantee
 from hccp_engine.model import Model
 from hccp_engine.monitor import Monitor
@@ -11,7 +10,7 @@ from hccp_engine.monitor import Monitor
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Times are in seconds.
+    """A member's settings. Times are in seconds.
 
     Attributes:
         session_timeout: how long the group waits for a silent member.
@@ -25,6 +24,5 @@ class Options:
     poll_interval: float = 60
     change_sensors: bool = False
 
-    def new_shared(self, model: Model) -> Shared:
-        monitor = Monitor(model, epsilon=self.epsilon, guarantee=self.guarantee)
-        return Shared(monitor, make_tag(model.id, self.epsilon, monitor.guarantee), tuple(model.sensors))
+    def new_replica(self, model: Model) -> Replica:
+        return Replica(Monitor(model, epsilon=self.epsilon, guarantee=self.guarantee))

@@ -1,124 +1,107 @@
 """From a partition's waiting records to alarms, incidents and rejections."""
 
-import time
 from typing import Any
 
 import numpy as np
 
+from consumers.clock import Clock
 from consumers.ops.metrics import Metrics
-from consumers.state.partition import Shard
-from consumers.state.replicated import MAX_SOURCES, Shared
-from consumers.state.source_index import Track, new_serial
+from consumers.ownership import Owned
+from consumers.state.ledger import MAX_SOURCES
+from consumers.state.replica import Replica
 from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Claimed, Horizon
-from consumers.transport.group import Feed
 from hccp_bus.codecs import codec
 from hccp_bus.codecs.batches import SampleDecoder, Samples, encode_alarms
 from hccp_bus.errors import Unreadable
 from hccp_bus.settings import Format
 from hccp_bus.topics import ALARMS, INCIDENTS, SENSORS
+from hccp_engine.answers import Answers
+
+_TOO_MANY = f"the group already has {MAX_SOURCES} sources, which is the limit"
 
 
 class Scorer:
-    def __init__(self, shared: Shared, format: Format, metrics: Metrics) -> None:
-        self._shared, self._format, self._metrics = shared, format, metrics
-        self._decoder = SampleDecoder(shared.sensors, format)
+    """Decodes, admits, scores and writes."""
 
-    def score(
-        self, outbox: StateOutbox, shard: Shard, feed: Feed, most: int, position: int, settled: bool
-    ) -> None:
-        """Take waiting records up to the first whose source isn't at home in this partition yet.
+    def __init__(self, replica: Replica, format: Format, metrics: Metrics, clock: Clock) -> None:
+        self._replica, self._format, self._metrics, self._clock = replica, format, metrics, clock
+        self._decoder = SampleDecoder(replica.sensors, format)
 
-        `settled` says that the ledger shows all that this member has written.
-        """
-        records = feed.waiting[:most]
+    def score(self, outbox: StateOutbox, owned: Owned, most: int, position: int) -> int:
+        """Take waiting records up to the first whose source isn't at home here yet. Returns how many."""
+        records = owned.feed.waiting[:most]
         samples = self._decoder.decode(records)
-        sources, rows = samples.sources.tolist(), samples.rows.tolist()
-        count = len(records)
-        if not shard.tracks.keys() >= set(sources):
-            count = self._meet(
-                outbox, shard, records, dict(zip(sources[::-1], rows[::-1], strict=True)), settled
-            )
-        feed.take(count)
+        count = self._meet(outbox, owned, records, samples)
+        owned.feed.take(count)
         for row, why in samples.rejected:
             if row < count:
                 outbox.reject(SENSORS, records[row], why)
-        if admitted := self._admit(outbox, shard, records[:count], samples):
-            self._answer(
-                outbox, shard, [records[rows[index]] for index in admitted], samples, admitted, position
+        if admitted := self._admit(outbox, owned, records[:count], samples):
+            chosen = slice(None) if len(admitted) == len(samples) else admitted
+            answers = owned.shard.score(
+                samples.sources[chosen].tolist(), samples.times[chosen], samples.values[chosen]
             )
+            if len(admitted) < len(records):
+                records = [records[row] for row in samples.rows[chosen].tolist()]
+            self._write(outbox, owned, records, answers, position)
+        return count
 
-    def _meet(
-        self, outbox: StateOutbox, shard: Shard, records: list[Any], first_rows: dict[str, int], settled: bool
-    ) -> int:
-        """Start the sources that the ledger gives to this partition, and claim the other new ones."""
-        ledger = self._shared.ledger
-        count = len(records)
+    def _meet(self, outbox: StateOutbox, owned: Owned, records: list[Any], samples: Samples) -> int:
+        """Start the sources that the ledger gives to this partition, and claim the other new ones.
+
+        Returns the place of the first record that must wait.
+        """
+        shard, ledger, sources = owned.shard, self._replica.ledger, samples.sources.tolist()
+        count, owned.feed.waits_for = len(records), ""
+        if shard.tracks.keys() >= set(sources):
+            return count
+        first_rows = dict(zip(sources[::-1], samples.rows[::-1].tolist(), strict=True))
         claims: dict[str, int] = {}
         for source, row in sorted(first_rows.items(), key=lambda item: item[1]):
             if source in shard.tracks:
                 continue
-            if not settled:
-                return row
+            if not owned.knows_homes:
+                return int(row)
             home = ledger.homes.get(source)
             if home == shard.number:
-                shard.tracks[source] = Track(new_serial())
+                shard.start(source)
             elif home is not None or len(ledger.homes) + len(claims) < MAX_SOURCES:
+                if row < count and home is not None:
+                    owned.feed.waits_for = f"partition {home} has yet to hand over the source {source!r}"
                 count = min(count, row)
                 if shard.number not in ledger.claims.get(source, ()):
                     claims[source] = records[row].timestamp
-        if claims:
-            outbox.share(Claimed(shard.number, claims))
+        outbox.share_all(claims.items(), lambda items: Claimed(shard.number, dict(items)))
         return count
 
-    def _admit(self, outbox: StateOutbox, shard: Shard, records: list[Any], samples: Samples) -> list[int]:
+    def _admit(self, outbox: StateOutbox, owned: Owned, records: list[Any], samples: Samples) -> list[int]:
         """The indices of the samples to score. The others are rejected."""
-        admitted, oldest, tracks = [], {}, shard.tracks
-        rows = samples.rows[samples.rows < len(records)].tolist()
-        columns = zip(rows, samples.sources.tolist(), samples.times.tolist(), strict=False)
-        for index, (row, source, moment) in enumerate(columns):
-            track = tracks.get(source)
-            if track is None:
-                why = Unreadable("limit", f"the group already has {MAX_SOURCES} sources, which is the limit")
-                outbox.reject(SENSORS, records[row], why)
-            elif refusal := track.admit(moment):
-                outbox.reject(SENSORS, records[row], refusal)
-            else:
-                admitted.append(index)
-                if moment == track.oldest:
-                    oldest[source] = moment
+        count = int(np.searchsorted(samples.rows, len(records)))
+        admission = owned.shard.admit(samples.sources[:count].tolist(), samples.times[:count].tolist())
+        for index, why in admission.refused:
+            outbox.reject(SENSORS, records[samples.rows[index]], why or Unreadable("limit", _TOO_MANY))
+        owned.joiner.tidier.unbridge(outbox, admission.out_of_order)
         # A first sample from the future must not make labels for the present look too old.
-        now = time.time() * 1000
-        known = self._shared.ledger.oldest
-        if oldest := {name: moment for name, moment in oldest.items() if moment <= now or name in known}:
-            outbox.share(Horizon(oldest), awaited=False)
-        return admitted
+        now, known = self._clock.now() * 1000, self._replica.ledger.oldest
+        oldest = [(name, time) for name, time in admission.oldest.items() if time <= now or name in known]
+        outbox.share_all(oldest, lambda items: Horizon(dict(items)), awaited=False)
+        return admission.admitted
 
-    def _answer(
-        self,
-        outbox: StateOutbox,
-        shard: Shard,
-        records: list[Any],
-        samples: Samples,
-        admitted: list[int],
-        position: int,
+    def _write(
+        self, outbox: StateOutbox, owned: Owned, records: list[Any], answers: Answers, position: int
     ) -> None:
-        chosen = slice(None) if len(admitted) == len(samples) else admitted
-        sources = samples.sources[chosen].tolist()
-        answers = self._shared.monitor.score(
-            sources, samples.times[chosen], samples.values[chosen], states=shard.states
-        )
-        alarms = encode_alarms(answers, self._shared.sensors, position, self._format)
-        outbox.send_many(ALARMS, zip(sources, alarms, strict=True))
+        alarms = encode_alarms(answers, self._replica.sensors, position, self._format)
+        outbox.send_many(ALARMS, zip(answers.sources.tolist(), alarms, strict=True))
         for event in answers.incidents:
             outbox.send(
                 INCIDENTS, key=event.source.encode(), value=codec.encode_incident(event, self._format)
             )
-        shard.write_answers(outbox, answers, [record.offset for record in records], position)
+        owned.shard.write_answers(outbox, answers, [record.offset for record in records], position)
         sent = np.array([record.timestamp for record in records]) / 1000
 
         def count() -> None:
             self._metrics.count_answers(answers)
-            self._metrics.latency.observe(np.maximum(time.time() - sent, 0))
+            self._metrics.latency.observe(np.maximum(self._clock.now() - sent, 0))
 
         outbox.afterwards.append(count)

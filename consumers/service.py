@@ -6,13 +6,17 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from consumers.member import Member
+from consumers.clock import SYSTEM_CLOCK, Clock
+from consumers.member import Member, Process
 from consumers.ops.endpoints import Health
 from consumers.ops.gc_tuning import Collector
 from consumers.ops.metrics import Metrics
 from consumers.ops.supervisor import keep_running
 from consumers.options import Options
+from consumers.pacer import Pacer
+from consumers.startup import Startup
 from consumers.storage.connection import Connection
+from hccp_bus._kafka_python import record_batch
 from hccp_bus.settings import Settings
 from hccp_engine.model import Model
 from hccp_engine.monitor import Monitor
@@ -21,28 +25,45 @@ log = logging.getLogger(__name__)
 
 
 def run(
-    bus: Settings, model: Model, options: Options, metrics: Metrics, health: Health, stop: threading.Event
+    bus: Settings,
+    model: Model,
+    options: Options,
+    metrics: Metrics,
+    health: Health,
+    stop: threading.Event,
+    clock: Clock = SYSTEM_CLOCK,
 ) -> None:
     """Score until `stop` is set. Raises only what waiting can't cure."""
     metrics.epsilon.set(options.epsilon)
-    monitor = options.new_shared(model).monitor
+    monitor = options.new_replica(model).monitor
     metrics.info.labels(model.id, model.method, monitor.guarantee).set(1)
     metrics.add_classes(model.classes)
     metrics.ready.set_function(lambda: health.why_not_ready() is None)
+    metrics.stalled.set_function(health.watchdog.seconds)
     for caution in model.cautions(options.epsilon):
         log.warning("%s", caution)
     _warm_up(monitor)
     del monitor
-    collector = Collector()
+    process = Process(
+        model=model,
+        options=options,
+        clock=clock,
+        metrics=metrics,
+        pacer=Pacer(clock, len(model.sensors)),
+        watchdog=health.watchdog,
+        startup=Startup(change_sensors=options.change_sensors),
+        collector=Collector(clock),
+    )
 
     def connect(stack: ExitStack) -> Member:
-        return Member(Connection(stack, bus), model, options, metrics, collector)
+        return Member(Connection(stack, bus), process)
 
     def on_failure() -> None:
+        process.pacer.note_failure()
         metrics.reconnects.inc()
         metrics.release()
 
-    keep_running(connect, health, stop, on_failure)
+    keep_running(connect, health, stop, on_failure, clock)
 
 
 def _warm_up(monitor: Monitor) -> None:
@@ -51,3 +72,4 @@ def _warm_up(monitor: Monitor) -> None:
     answers = monitor.score(sources, times, np.zeros((2, len(model.sensors))))
     monitor.learn(answers, [model.normal] * 2)
     monitor.score(sources, times + 2, answers.values)
+    record_batch.warm_up()

@@ -19,6 +19,10 @@ class MissingTopics(BusError):
     """The topics have not been created."""
 
 
+class TopicReplaced(MissingTopics):
+    """A topic has been deleted and made anew, so what was known of it no longer holds."""
+
+
 class Unreadable(ValueError):
     """A record breaks the contract. The message is the reason that goes to the rejected topic.
 

@@ -31,16 +31,16 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     for parameter in inspect.signature(command, eval_str=True).parameters.values():
         match getattr(parameter.annotation, "__metadata__", ()):
             case (Options(build),):
-                members = inspect.signature(build, eval_str=True).parameters
-                groups[parameter.name] = build, members
-                parameters += members.values()
+                options = inspect.signature(build, eval_str=True).parameters
+                groups[parameter.name] = build, options
+                parameters += options.values()
             case _:
                 parameters.append(parameter)
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        for name, (build, members) in groups.items():
-            values[name] = build(**{member: values.pop(member) for member in members})
+        for name, (build, options) in groups.items():
+            values[name] = build(**{option: values.pop(option) for option in options})
         command(**values)
 
     signature = inspect.Signature([p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters])
@@ -65,7 +65,7 @@ def _settings(
     prefix: Annotated[str, _kafka(help="The start of every topic's name.")] = Settings.prefix,
     format: Annotated[Format, _kafka(help="How messages are encoded.")] = Settings.format,
     tls: Annotated[
-        bool | None, _kafka("--tls/--no-tls", help="Encrypt. On by itself with a certificate or a user name.")
+        bool | None, _kafka("--tls/--no-tls", help="Encrypt. On by itself with a certificate or a sign-in.")
     ] = None,
     tls_ca: Annotated[
         Path | None, _kafka(help="Authorities to trust (PEM), in place of the system's.")
@@ -76,11 +76,21 @@ def _settings(
         Path | None, _kafka(help="A file with the key's password. Or set HCCP_TLS_KEY_PASSWORD.")
     ] = None,
     sasl_mechanism: Annotated[
-        Mechanism, _kafka(metavar="NAME", help="SCRAM-SHA-512, SCRAM-SHA-256 or PLAIN.")
+        Mechanism,
+        _kafka(metavar="NAME", help="SCRAM-SHA-512, SCRAM-SHA-256, PLAIN, OAUTHBEARER or AWS_MSK_IAM."),
     ] = Settings.sasl_mechanism,
-    sasl_username: Annotated[str | None, _kafka(help="Sign in as this user.")] = None,
+    sasl_username: Annotated[str | None, _kafka(help="Sign in as this user, or OAuth client.")] = None,
     sasl_password_file: Annotated[
         Path | None, _kafka(help="A file with the user's password. Or set HCCP_SASL_PASSWORD.")
+    ] = None,
+    oauth_token_url: Annotated[
+        str | None, _kafka(metavar="URL", help="Sign in with a token from this OAuth server.")
+    ] = None,
+    oauth_token_file: Annotated[Path | None, _kafka(help="Or with the token in this file.")] = None,
+    oauth_scope: Annotated[str | None, _kafka(help="The scope to ask the OAuth server for.")] = None,
+    oauth_ca: Annotated[Path | None, _kafka(help="The OAuth server's authority (PEM).")] = None,
+    oauth_extension: Annotated[
+        list[str] | None, _kafka(metavar="NAME=VALUE", help="Sent to the broker with the token. Repeatable.")
     ] = None,
 ) -> Settings:
     return Settings(
@@ -95,6 +105,11 @@ def _settings(
         sasl_mechanism=sasl_mechanism,
         sasl_username=sasl_username,
         sasl_password=_secret("HCCP_SASL_PASSWORD", sasl_password_file),
+        oauth_token_url=oauth_token_url,
+        oauth_token_file=oauth_token_file,
+        oauth_scope=oauth_scope,
+        oauth_ca=oauth_ca,
+        oauth_extensions=tuple(oauth_extension or ()),
     )
 
 

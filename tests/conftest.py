@@ -6,7 +6,7 @@ it is a container where a Docker engine answers, and otherwise the local broker.
 
 import os
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import hypothesis
@@ -48,22 +48,47 @@ def docker_answers():
         return False
 
 
+@contextmanager
+def kafka_container():
+    """Apache's own image, in the version of the local broker and of Compose."""
+    from testcontainers.core.container import DockerContainer
+    from testcontainers.core.wait_strategies import LogMessageWaitStrategy
+
+    from hccp_bus.local.jars import KAFKA_VERSION
+    from hccp_bus.local.processes import LOOPBACK, free_port
+
+    port = free_port()
+    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}").with_bind_ports(9092, port)
+    settings = {
+        "NODE_ID": "1",
+        "PROCESS_ROLES": "broker,controller",
+        "CONTROLLER_QUORUM_VOTERS": "1@localhost:9093",
+        "CONTROLLER_LISTENER_NAMES": "CONTROLLER",
+        "INTER_BROKER_LISTENER_NAME": "INSIDE",
+        "LISTENERS": "OUTSIDE://:9092,CONTROLLER://:9093,INSIDE://:9094",
+        "ADVERTISED_LISTENERS": f"OUTSIDE://{LOOPBACK}:{port},INSIDE://localhost:9094",
+        "LISTENER_SECURITY_PROTOCOL_MAP": "OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT,INSIDE:PLAINTEXT",
+        "AUTO_CREATE_TOPICS_ENABLE": "false",
+        "GROUP_INITIAL_REBALANCE_DELAY_MS": "0",
+        "GROUP_MIN_SESSION_TIMEOUT_MS": "1000",
+        "OFFSETS_TOPIC_REPLICATION_FACTOR": "1",
+        "TRANSACTION_STATE_LOG_REPLICATION_FACTOR": "1",
+        "TRANSACTION_STATE_LOG_MIN_ISR": "1",
+        "TRANSACTION_STATE_LOG_NUM_PARTITIONS": "3",
+    }
+    for name, value in settings.items():
+        container.with_env(f"KAFKA_{name}", value)
+    with container.waiting_for(LogMessageWaitStrategy("Kafka Server started")):
+        yield f"{LOOPBACK}:{port}"
+
+
 @pytest.fixture(scope="session")
 def broker():
     """The bootstrap servers of the shared broker. A test that stops a broker starts its own `LocalKafka`."""
     choice = os.environ.get("HCCP_TEST_BROKER") or ("docker" if docker_answers() else "local")
     if choice == "docker":
-        from testcontainers.community.kafka import KafkaContainer
-
-        container = KafkaContainer().with_kraft()
-        container.with_env("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "false")
-        container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
-        container.with_env("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1")
-        container.with_env("KAFKA_TRANSACTION_STATE_LOG_NUM_PARTITIONS", "3")
-        try:
-            yield container.start(timeout=120).get_bootstrap_server()
-        finally:
-            container.stop()
+        with kafka_container() as servers:
+            yield servers
     elif choice == "local":
         from hccp_bus.local.cluster import LocalKafka
 

@@ -2,97 +2,128 @@
 
 import heapq
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import groupby, takewhile
 from operator import attrgetter
 from typing import Any
 
-from consumers.state.replicated import MAX_SOURCES, Shared
+from consumers.clock import Clock
+from consumers.labels.rules import Rules
+from consumers.ops.metrics import Metrics
+from consumers.state.replica import Replica
 from consumers.storage.outbox import StateOutbox
-from consumers.storage.records import Labelled, encode, fitted
+from consumers.storage.records import ClassChanged, Labelled, LabelRange
+from consumers.transport.group import Feed
+from hccp_bus.class_changes import ClassChange
 from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
-from hccp_bus.messages import Label
 from hccp_bus.settings import Format
 from hccp_bus.topics import LABELS
-from hccp_engine.limits import MAX_CLASSES
 
-MAX_LABEL_RANGES = 2_000_000
-# This many are read back and learnt at once. Fewer can wait for company.
 MANY_LABELS = 50
+"""A batch of this many is read back from the log at once. A smaller one is read with whatever follows it."""
+_CROWDED_LEDGER = 100_000
 
-Accepted = tuple[str, int, int, str | None]
-
-
-def submit(
-    outbox: StateOutbox,
-    batches: Sequence[Sequence[Any]],
-    shared: Shared,
-    format: Format,
-    catch_up: Callable[[], bool],
-) -> int | None:
-    """Accept or reject a batch from each labels partition. Return how many passed, or None to try later."""
-    records = list(heapq.merge(*batches, key=attrgetter("timestamp")))
-    accepted, rejected = _judge(records, shared, format)
-    # What the ledger refuses may be allowed by a record that this member hasn't read yet.
-    if any(why.kind in ("unknown_class", "past_retention") for _, why in rejected):
-        if not catch_up():
-            return None
-        accepted, rejected = _judge(records, shared, format)
-    for record, why in rejected:
-        outbox.reject(LABELS, record, why)
-    for _, data in fitted(accepted, 20_000, lambda labels: encode(Labelled(list(labels)))):
-        outbox.share(data, awaited=len(accepted) >= MANY_LABELS)
-    return len(accepted)
+Verdict = LabelRange | ClassChanged | Unreadable
 
 
-def _judge(
-    records: list[Any], shared: Shared, format: Format
-) -> tuple[list[Accepted], list[tuple[Any, Unreadable]]]:
-    accepted, rejected, rules = [], [], Rules(shared)
-    for record in records:
+class Intake:
+    """Takes records from the feeds of the labels topic.
+
+    Args:
+        catch_up: tries to read the log to its end, and says whether it did.
+    """
+
+    def __init__(
+        self, replica: Replica, format: Format, catch_up: Callable[[], bool], metrics: Metrics, clock: Clock
+    ) -> None:
+        self._replica, self._format, self._catch_up = replica, format, catch_up
+        self._metrics, self._clock = metrics, clock
+        self._must_catch_up = False
+        self._recorded: set[int] = set()
+
+    def take(self, outbox: StateOutbox, feeds: Sequence[Feed], most: int, samples_from: int | None) -> int:
+        """Accept or reject up to `most` records of each feed. Returns how many labels were accepted.
+
+        `samples_from` is the Kafka timestamp of the oldest sample that waits to be scored, if any does.
+        """
+        feeds = [
+            feed
+            for feed in feeds
+            if feed.waiting or (feed.position and feed.partition.partition not in self._recorded)
+        ]
+        if not feeds or (self._must_catch_up and not self._catch_up()):
+            return 0
+        batches = [feed.waiting[:most] for feed in feeds]
+        if samples_from is not None and self._replica.ledger.label_ranges() > _CROWDED_LEDGER:
+            # Labels that are ahead of a backlog of samples wait in Kafka, not in every member's memory.
+            batches = [
+                list(takewhile(lambda label: label.timestamp <= samples_from, each)) for each in batches
+            ]
+        records = list(heapq.merge(*batches, key=attrgetter("timestamp")))
+        verdicts = self._judge(records)
+        # What the ledger refuses may be allowed by a record that this member hasn't read yet.
+        if any(
+            isinstance(why, Unreadable) and why.kind in ("unknown_class", "past_retention")
+            for why in verdicts
+        ):
+            if not self._catch_up():
+                return 0
+            verdicts = self._judge(records)
+        for feed, batch in zip(feeds, batches, strict=True):
+            feed.gives_way = bool(feed.waiting) and not batch
+            feed.take(len(batch))
+        return self._write(outbox, feeds, records, verdicts)
+
+    def _judge(self, records: list[Any]) -> list[Verdict]:
+        rules, verdicts = Rules(self._replica), list[Verdict]()
+        for record in records:
+            try:
+                verdicts.append(self._accept(rules, record))
+            except Unreadable as why:
+                verdicts.append(why)
+        return verdicts
+
+    def _accept(self, rules: Rules, record: Any) -> LabelRange | ClassChanged:
         try:
-            accepted.append(rules.accept(codec.decode_label(record, format)))
-        except Unreadable as why:
-            rejected.append((record, why))
-    return accepted, rejected
+            label = codec.decode_label(record, self._format)
+        except Unreadable:
+            change = None
+            with suppress(Unreadable):
+                change = codec.decode(record.value, ClassChange, self._format)
+            if change is None:
+                raise
+            return rules.change(change, self._clock.now())
+        return rules.accept(label)
 
+    def _write(
+        self, outbox: StateOutbox, feeds: Sequence[Feed], records: list[Any], verdicts: list[Verdict]
+    ) -> int:
+        passed: list[Any] = []
+        for record, verdict in zip(records, verdicts, strict=True):
+            if isinstance(verdict, Unreadable):
+                outbox.reject(LABELS, record, verdict)
+            else:
+                passed.append(verdict)
+        # The offsets go in the log too, which outlives the group's: no label is ever judged twice.
+        offsets = {feed.partition.partition: feed.position or 0 for feed in feeds}
+        if not records and self._recorded.issuperset(offsets):
+            return 0
+        self._recorded.update(offsets)
+        accepted, self._must_catch_up = 0, False
 
-class Rules:
-    """Judges labels in order, so that a class that one introduces is known to the next."""
+        def record_of(labels: Sequence[LabelRange]) -> Labelled:
+            return Labelled(list(labels), feeds[0].topic_id, offsets)
 
-    def __init__(self, shared: Shared) -> None:
-        self._ledger = shared.ledger
-        self._classes = {name.casefold(): name for name in (*shared.ledger.classes, *shared.monitor.classes)}
-        self._full = shared.ledger.label_ranges() >= MAX_LABEL_RANGES
-        self._unseen: set[str] | None = None
-
-    def accept(self, label: Label) -> Accepted:
-        if label.end < self._ledger.oldest.get(label.source, label.end):
-            raise Unreadable(
-                "past_retention", "the samples are past retention: none this old is kept for this source"
-            )
-        if self._full:
-            raise Unreadable("limit", f"{MAX_LABEL_RANGES} separate labels are kept already, the limit")
-        if label.source not in self._ledger.wanted and label.source not in self._ledger.homes:
-            self._expect(label.source)
-        name = None if label.label is None else self._class(label.label, label.new_class)
-        return label.source, label.start, label.end, name
-
-    def _expect(self, source: str) -> None:
-        if self._unseen is None:
-            self._unseen = self._ledger.wanted.keys() - self._ledger.homes.keys()
-        if source not in self._unseen and len(self._unseen) >= MAX_SOURCES:
-            raise Unreadable("limit", f"labels already wait for {MAX_SOURCES} sources that have sent nothing")
-        self._unseen.add(source)
-
-    def _class(self, name: str, new: bool) -> str:
-        if known := self._classes.get(name.casefold()):
-            return known
-        if not new:
-            names = ", ".join(sorted(self._classes.values()))
-            raise Unreadable(
-                "unknown_class", f"unknown class {name!r}; set new_class to add it. Known classes: {names}"
-            )
-        if len(self._classes) >= MAX_CLASSES:
-            raise Unreadable("limit", f"there are {MAX_CLASSES} classes already, which is the limit")
-        self._classes[name.casefold()] = name
-        return name
+        for kind, group in groupby(passed, type):
+            if kind is ClassChanged:
+                self._must_catch_up = True
+                for change in group:
+                    outbox.share(change)
+            else:
+                accepted += len(labels := list(group))
+                outbox.share_all(labels, record_of, awaited=len(labels) >= MANY_LABELS)
+        if not accepted:
+            outbox.share(record_of([]), awaited=False)
+        outbox.afterwards.append(lambda: self._metrics.labels.inc(accepted))
+        return accepted

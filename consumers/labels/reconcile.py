@@ -1,39 +1,45 @@
 """Turning the difference between wanted and applied labels into examples, one block of answers at a time."""
 
-import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from consumers.ops.metrics import Metrics
-from consumers.state.replicated import Shared
+from consumers.state.replica import Replica
 from consumers.storage.intervals import NO_CODE, Intervals
 from consumers.storage.journal import Entry
 from consumers.storage.outbox import StateOutbox
-from consumers.storage.records import TARGET_BYTES, Checked, Learnt, make_layout
+from consumers.storage.records import FITTING_BYTES, Checked, Learnt, Mark, SerialRun
 from hccp_engine.answers import Answers, missed
 from hccp_engine.examples import Examples
+from hccp_engine.limits import MAX_NAME_LENGTH
 from hccp_engine.live.source_state import SourceStates
-from hccp_engine.model import Model
+from hccp_engine.names import ClassNames
 
 _NONE = Intervals()
+_EXAMPLE_BYTES = 200
+_PARTS = 32
 
 
-class Lessons:
+class Reconciler:
     """Collects the examples of one transaction, in few records. A block must be studied at most once in it.
 
     Attributes:
         marks: how far each source has been compared, which the log must learn only after its examples.
+        size: about how many bytes it has collected.
     """
 
-    def __init__(self, outbox: StateOutbox, shared: Shared, model: Model, metrics: Metrics) -> None:
-        self._outbox, self._shared, self._model, self._metrics = outbox, shared, model, metrics
-        self._names = np.array(shared.class_names(), object)
-        self.marks: dict[str, tuple[int, int]] = {}
-        self._clear()
+    def __init__(self, outbox: StateOutbox, replica: Replica, metrics: Metrics, now: float) -> None:
+        self._outbox, self._replica, self._metrics, self._now = outbox, replica, metrics, now
+        self._names = np.array(replica.class_names(), object)
+        self.marks: dict[str, Mark] = {}
+        self.size = 0
+        self._runs: list[SerialRun] = []
+        self._retracted: list[Examples] = []
+        self._examples: list[Examples] = []
 
     def study(self, entry: Entry, serials: Mapping[str, range], scratch: SourceStates) -> None:
         """Bring these serials of each source in line with their labels.
@@ -46,54 +52,50 @@ class Lessons:
         if (recount := wanted != counted).any():
             self._count(entry, rows[recount], counted[recount], wanted[recount])
         changed = wanted != applied
-        issued = entry.block.tag == self._shared.tag
+        issued = entry.block.tag == self._replica.tag
         answers = entry.answers
         if not issued:
-            if entry.block.layout != make_layout(self._shared.sensors):
+            if entry.block.layout != self._replica.layout:
                 return
             sources, times, values = answers.sources[rows].tolist(), answers.times[rows], answers.values[rows]
-            changed &= ~self._model.trained_on(sources, times)
+            changed &= ~self._replica.model.trained_on(sources, times)
             if not changed.any():
                 scratch.warm(sources, times, values)
                 return
-            answers = self._shared.monitor.score(sources, times, values, states=scratch)
+            answers = self._replica.monitor.score(sources, times, values, states=scratch)
             rows = np.arange(len(rows))
+        # An example is no larger than its answer with a class's name, so any part this long fits a record.
+        most = max(FITTING_BYTES // (entry.weight // len(entry.answers) + 4 * MAX_NAME_LENGTH) // 2, 1)
         for codes, examples in ((applied, self._retracted), (wanted, self._examples)):
-            if (chosen := changed & (codes != NO_CODE)).any():
-                names = self._names[codes[chosen]].tolist()
-                made = self._shared.monitor.examples(answers.take(rows[chosen]), names, issued=issued)
-                examples.append(made)
-                # A row's names have at most four bytes a character.
-                text = sum(map(len, made.sources)) + sum(map(len, names))
-                self._size += made.leaves.nbytes + made.signatures.nbytes + 32 * len(made) + 4 * text
-        if self._size > TARGET_BYTES:
-            self._flush()
+            chosen = np.flatnonzero(changed & (codes != NO_CODE))
+            for start in range(0, len(chosen), most):
+                part = chosen[start : start + most]
+                names = self._names[codes[part]].tolist()
+                examples.append(
+                    self._replica.monitor.examples(answers.take(rows[part]), names, issued=issued)
+                )
+            self.size += len(chosen) * _EXAMPLE_BYTES
 
     def finish(self) -> None:
-        self._flush()
-        if self.marks:
-            self._outbox.share(Checked(self._shared.tag, self.marks))
-
-    def _flush(self) -> None:
-        if self._runs:
-            retracted, examples = (
-                [Examples.joined(parts).to_bytes()] if parts else []
-                for parts in (self._retracted, self._examples)
-            )
-            self._outbox.share(Learnt(self._shared.tag, self._runs, retracted, examples))
-            self._clear()
-
-    def _clear(self) -> None:
-        self._runs: list[tuple[str, int, int, int]] = []
-        self._retracted: list[Examples] = []
-        self._examples: list[Examples] = []
-        self._size = 0
+        tag, share_all = self._replica.tag, self._outbox.share_all
+        share_all(
+            self._retracted,
+            lambda parts: Learnt(tag, retracted=[Examples.joined(parts).to_bytes()]),
+            most=_PARTS,
+        )
+        share_all(
+            self._examples,
+            lambda parts: Learnt(tag, examples=[Examples.joined(parts).to_bytes()]),
+            most=_PARTS,
+        )
+        share_all(self._runs, lambda runs: Learnt(tag, list(runs)))
+        share_all(self.marks.items(), lambda marks: Checked(tag, dict(marks)))
 
     def _compare(
         self, entry: Entry, serials: Mapping[str, range]
     ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows with these serials in the block's order, and their wanted, applied and counted codes."""
-        ledger, progress = self._shared.ledger, self._shared.progress
+        ledger, uptake = self._replica.ledger, self._replica.uptake
         times = entry.answers.times.tolist()
         rows: list[int] = []
         columns: tuple[list[int], list[int], list[int]] = [], [], []
@@ -103,7 +105,7 @@ class Lessons:
             own = entry.rows[source][start - first : max(serials[source].stop - first, 0)]
             numbers = range(start, start + len(own))
             wanted = ledger.wanted.get(source, _NONE).at(map(times.__getitem__, own))
-            applied = progress.applied.get(source, _NONE).at(numbers)
+            applied = uptake.applied.get(source, _NONE).at(numbers)
             counted = ledger.counted.get(source, _NONE).at(numbers)
             if not wanted == applied == counted:
                 self._add_runs(source, start, wanted, applied, counted)
@@ -117,15 +119,14 @@ class Lessons:
         for (wanted, applied, counted), run in groupby(zip(*columns, strict=True)):
             length = len(list(run))
             if not wanted == applied == counted:
-                self._runs.append((source, serial, serial + length - 1, wanted))
-                self._size += len(source) + 24
+                self._runs.append(SerialRun(source, serial, serial + length - 1, wanted))
             serial += length
 
     def _count(
         self, entry: Entry, rows: NDArray[np.intp], old: NDArray[np.intp], new: NDArray[np.intp]
     ) -> None:
         """Judge the sets as they were issued, by whichever model."""
-        delay = max(time.time() - entry.block.issued, 0)
+        delay = max(self._now - entry.block.issued, 0)
         counters: list[Callable[..., None]] = [
             self._metrics.count_retracted,
             partial(self._metrics.count_labelled, delay=delay),
@@ -136,6 +137,12 @@ class Lessons:
                 self._outbox.afterwards.append(partial(count, self._names[codes[chosen]].tolist(), misses))
 
     def _missed(self, answers: Answers, rows: NDArray[np.intp], codes: NDArray[np.intp]) -> list[bool]:
-        known = {name.casefold(): column for column, name in enumerate(answers.classes)}
-        columns = np.array([known.get(name.casefold(), -1) for name in self._names])[codes]
+        columns = _columns(answers.classes, tuple(self._names))[codes]
         return list(missed(answers.sets[rows], columns).tolist())
+
+
+@lru_cache(maxsize=16)
+def _columns(classes: tuple[str, ...], names: tuple[str, ...]) -> NDArray[np.intp]:
+    """Where each name stands among the classes, or -1."""
+    found = map(ClassNames(classes).index, names)
+    return np.array([-1 if column is None else column for column in found], np.intp)

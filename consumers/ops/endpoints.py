@@ -3,39 +3,50 @@
 import errno
 import socket
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
 from socketserver import TCPServer
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
+from consumers.clock import SYSTEM_CLOCK, Clock
+from consumers.transport.watchdog import Watchdog
 from hccp_engine.errors import InputError
 
 _READY_SECONDS = 5
 
 
 class Health:
-    """Fed by the main loop, so a member that is stuck fails both checks."""
+    """Fed by the main loop, so a process fails both checks until that runs, and when it is stuck."""
 
-    def __init__(self, stuck_seconds: float) -> None:
-        self._stuck_seconds = stuck_seconds
-        self.report("starting")
+    def __init__(self, stuck_seconds: float, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._stuck_seconds, self._clock = stuck_seconds, clock
+        self._report: _Report | None = None
+        self.watchdog = Watchdog(clock)
 
     def report(self, obstacle: str | None) -> None:
         """The loop has come round. `obstacle` says why it isn't ready, if it isn't."""
-        self._state = time.monotonic(), obstacle
+        self._report = _Report(self._clock.monotonic(), obstacle)
 
     def why_not_alive(self) -> str | None:
         return self._silence(self._stuck_seconds)
 
     def why_not_ready(self) -> str | None:
-        return self._state[1] or self._silence(min(_READY_SECONDS, self._stuck_seconds))
+        silence = self._silence(min(_READY_SECONDS, self._stuck_seconds))
+        return (self._report and self._report.obstacle) or silence or self.watchdog.obstacle()
 
     def _silence(self, limit: float) -> str | None:
-        seconds = time.monotonic() - self._state[0]
+        if self._report is None:
+            return "starting; the first start also compiles the kernels"
+        seconds = self._clock.monotonic() - self._report.time
         return f"the main loop has not moved for {seconds:.0f} s" if seconds > limit else None
+
+
+class _Report(NamedTuple):
+    time: float
+    obstacle: str | None
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from hccp_engine.incidents.events import IncidentEvent
 
 ROLLING_WINDOW = 2_000
 INPUTS = ("sensors", "labels")
+_REPLACEABLE = (*INPUTS, "journal", "calibration")
 
 _MINUTE, _HOUR, _DAY = 60, 3_600, 86_400
 _SET_SIZES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
@@ -94,7 +95,7 @@ class Metrics:
 
         # The service.
         self.info = gauge("member_info", "Always 1.", "model", "method", "guarantee")
-        self.ready = gauge("ready", "1 while the member is in its group and has restored its partitions.")
+        self.ready = gauge("ready", "1 while the member is in its group, restored, and not stalled.")
         self.mismatch = gauge("mismatch", "1 while another member has a different model or settings.")
         self.partitions = gauge("partitions", "Partitions of the sensors topic that this member owns.")
         self.lag = gauge("lag", "Records waiting in this member's partitions.", "topic")
@@ -103,6 +104,12 @@ class Metrics:
         self.label_backlog = gauge("label_backlog", "Sources whose labels are still being joined to samples.")
         self.rejected = counter("rejected", "Records sent to the rejected topic.", "topic", "reason")
         self.skipped = counter("skipped", "Offsets that retention deleted before they were read.", "topic")
+        self.replaced = counter("replaced", "Times that a topic was found to have been made anew.", "topic")
+        self.stalled = gauge("stalled_seconds", "The longest that records have waited with no progress.")
+        self.batch_limit = gauge("batch_limit", "The most samples that the next transaction may hold.")
+        self.label_ranges = gauge("label_ranges", "Separate label ranges in the ledger.")
+        self.expired_labels = counter("expired_labels", "Label ranges dropped: their source never sent.")
+        self.keeps_episodes = gauge("keeps_episodes", "1 if this member can write to the episodes topic.")
         self.rebalances = counter("rebalances", "Assignments that this member has received.")
         self.reconnects = counter("reconnects", "Times that a Kafka failure made this member start afresh.")
 
@@ -127,6 +134,8 @@ class Metrics:
                 self.rejected.labels(topic, reason)
         for topic in (*INPUTS, "journal"):
             self.skipped.labels(topic)
+        for topic in _REPLACEABLE:
+            self.replaced.labels(topic)
 
     def add_classes(self, names: Iterable[str]) -> None:
         counters = self.labelled, self.errors, self.retracted, self.retracted_errors, self.predictions
@@ -172,9 +181,9 @@ class Metrics:
             self.likely_faults.labels(name).set(likely[name])
 
     def release(self) -> None:
-        """The member owns nothing now, so another's gauges must not be added to stale ones."""
+        """The member owns nothing now, so another's gauges must not be added to stale ones. Its lag stays."""
         self.show_incidents([])
-        for gauge in (self.partitions, self.sources, self.label_backlog, *map(self.lag.labels, INPUTS)):
+        for gauge in (self.partitions, self.sources, self.label_backlog):
             gauge.set(0)
 
     def _count_errors(

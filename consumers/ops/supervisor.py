@@ -44,6 +44,7 @@ def keep_running(
         on_failure: called when a worker that had been built has failed.
     """
     told, surprises = None, Every(clock)
+    health.report("connecting to Kafka")
     while not stop.is_set():
         worker = None
         try:
@@ -59,6 +60,7 @@ def keep_running(
             ) from None
         except (KafkaError, Unreachable, MissingTopics) as error:
             health.report(f"waiting for Kafka: {error}")
+            health.watchdog.failed(str(error))
             if worker or str(error) != told:
                 told = str(error)
                 log.warning("%s: %s", "starting afresh" if worker else "waiting for Kafka", error)
@@ -71,6 +73,7 @@ def keep_running(
             log.exception("starting afresh after an unexpected error")
         if worker:
             on_failure()
+        health.watchdog.tell()
         stop.wait(_RETRY_SECONDS)
         del worker
         gc.collect()
@@ -82,6 +85,7 @@ def _work(worker: Worker, health: Health, stop: threading.Event) -> None:
     while not stop.is_set():
         worker.step()
         health.report(obstacle := worker.obstacle)
+        health.watchdog.tell()
         if not obstacle and not was_ready:
             log.info("ready")
         was_ready = not obstacle

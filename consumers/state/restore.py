@@ -1,26 +1,25 @@
 """Rebuilding a partition's state from the journal, a little at a time, so that the member keeps polling."""
 
-import logging
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from consumers.state.partition import Shard
+from consumers.state.partition import Shard, journal_key
+from consumers.storage.connection import Connection
 from consumers.storage.journal import Entry, Journal
 from consumers.storage.records import Block, JournalRecord, Left, Parcel, decode, read_address, read_tag
-from consumers.transport.cluster import Cluster
-from consumers.transport.group import Feed
-
-log = logging.getLogger(__name__)
+from consumers.storage.topics import JOURNAL
+from consumers.transport.cluster import same_id
 
 # Bounds the pause in alarms when a new model has to build its look-back.
 _WARM_SAMPLES = 200_000
 
 
 class Pointer(msgspec.Struct):
-    """Committed beside a sensors offset. Without it the whole journal partition is read, to the same end.
+    """Where a partition's last snapshot is. It is committed beside the sensors offset, to spare a search.
 
     Attributes:
         snapshot: an offset in the journal partition at which a snapshot starts.
@@ -29,32 +28,66 @@ class Pointer(msgspec.Struct):
 
     journal: int
     snapshot: int
-    writer: str
+    writer: str = ""
+    journal_id: str = ""
 
     def text(self) -> str:
         return msgspec.json.encode(self).decode()
 
     @staticmethod
-    def of(feed: Feed) -> "Pointer | None":
+    def read(text: str) -> "Pointer | None":
         with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(feed.committed.metadata or "" if feed.committed else "", type=Pointer)
+            return msgspec.json.decode(text, type=Pointer)
         return None
 
 
-def restore(
-    shard: Shard, pointer: Pointer | None, journal: Journal, cluster: Cluster
-) -> Generator[None, None, tuple[int | None, int]]:
-    """Yields often. Returns the next sensors offset, if known, and the journal offsets lost."""
-    partition = journal.partition(shard.journal)
-    start, end = cluster.extent(partition)
-    wanted = pointer.snapshot if pointer and 0 <= pointer.snapshot < end else start
-    next_offset, began, size, tag = None, -1, 0, shard.shared.tag
-    for batch in journal.cursor.batches(partition, max(start, wanted), end):
+class Restored(NamedTuple):
+    """What a restore found.
+
+    Attributes:
+        next_offset: the first sensors offset that has not been scored, if the journal knows.
+        has_snapshot: whether the state is whole.
+        lost_offsets: how much of the journal that it needed retention had deleted.
+        sensors_replaced: the journal's samples came from an earlier sensors topic.
+    """
+
+    next_offset: int | None
+    has_snapshot: bool
+    lost_offsets: int
+    sensors_replaced: bool
+
+
+def locate(
+    connection: Connection, number: int, pointer: Pointer | None, *, has_sources: bool
+) -> Generator[None, None, Pointer]:
+    """Find a sensors partition's state, by its pointer if that holds and otherwise by a search."""
+    cluster, journal = connection.cluster, connection.journal
+    count = len(cluster.partitions(JOURNAL))
+    # It chose its journal partition by how many there were, which may have been fewer.
+    places = [number % fewer for fewer in range(count, 0 if has_sources else count - 1, -1)]
+    if pointer and pointer.journal < count and same_id(pointer.journal_id, cluster.topic_id(JOURNAL)):
+        if 0 <= pointer.snapshot < cluster.extent(journal.partition(pointer.journal))[1]:
+            return pointer
+        places = [pointer.journal]
+    for place in dict.fromkeys(places):
+        start, end = cluster.extent(journal.partition(place))
+        if (offset := (yield from journal.find_snapshot(place, journal_key(number), start, end))) is not None:
+            return Pointer(place, offset)
+    return Pointer(places[0], -1)
+
+
+def restore(shard: Shard, connection: Connection, offset: int) -> Generator[None, None, Restored]:
+    """Read the shard's journal partition from an offset on, or nothing for -1. It yields often."""
+    journal, partition = connection.journal, connection.journal.partition(shard.journal)
+    start, end = connection.cluster.extent(partition)
+    last: Block | Parcel | None = None
+    began, size = -1, 0
+    for batch in journal.cursor.batches(partition, max(start, offset) if offset >= 0 else end, end):
         for raw in batch:
             match decode(raw.value, JournalRecord) if raw.key == shard.key else None:
                 case Block() as block:
                     shard.replay(raw.offset, Entry.of(block))
-                    next_offset, tag = block.offsets[-1] + 1, block.tag
+                    last = block
                     yield
                 case Left(sources):
                     shard.drop(sources)
@@ -66,20 +99,20 @@ def restore(
                     size += len(raw.value)
                     if parcel.last and began >= 0:
                         shard.note_snapshot(began, raw.timestamp / 1000, size)
-                        next_offset, tag = parcel.next_offset, parcel.tag
-                        if read_tag(tag)[0] != read_tag(shard.shared.tag)[0]:
+                        last = parcel
+                        if read_tag(parcel.tag).model != shard.replica.model.id:
                             yield from _warm(shard, journal, raw.offset)
         yield
-    lost = max(start - wanted, 0) if shard.snapshot < 0 else 0
-    if lost:
-        log.error(
-            "retention deleted this partition's last snapshot, so look-back and incidents start afresh",
-            extra={"partition": shard.number},
-        )
-    if tag != shard.shared.tag:
-        shard.disown(list(shard.tracks))
-        shard.snapshot = -1
-    return next_offset, lost
+    has_snapshot = shard.snapshot >= 0
+    lost = 0 if has_snapshot or offset < 0 else max(start - offset, 0)
+    if last is None:
+        return Restored(None, has_snapshot, lost, False)
+    shard.take_over(last)
+    if not same_id(last.sensors_id, shard.ids.sensors):
+        return Restored(None, has_snapshot, lost, True)
+    return Restored(
+        last.offsets[-1] + 1 if isinstance(last, Block) else last.next_offset, has_snapshot, lost, False
+    )
 
 
 def _warm(shard: Shard, journal: Journal, end: int) -> Iterator[None]:
@@ -91,8 +124,6 @@ def _warm(shard: Shard, journal: Journal, end: int) -> Iterator[None]:
     for batch in journal.cursor.batches(journal.partition(shard.journal), start, end):
         for raw in batch:
             block = decode(raw.value, JournalRecord) if raw.key == shard.key else None
-            if isinstance(block, Block) and block.layout == shard.layout:
-                answers = Entry.of(block).answers
-                own = answers.take(np.flatnonzero([source in shard.tracks for source in answers.sources]))
-                shard.states.warm(own.sources.tolist(), own.times, own.values)
+            if isinstance(block, Block) and block.layout == shard.replica.layout:
+                shard.warm(Entry.of(block).answers)
         yield

@@ -1,8 +1,8 @@
 """What a member remembers of one source: which times it has had, and where their answers are."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import groupby
-from time import time_ns
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,13 @@ _EXPIRED = -1
 _FIRST, _LAST, _EARLIEST, _LATEST, _FROM, _TO = range(6)
 
 
-def new_serial() -> int:
+def new_serial(now: float) -> int:
     """Serials start from the clock's microseconds, so they keep rising even if a source's state is lost."""
-    return time_ns() // 1000
+    return int(now * 1e6)
 
 
 class Track(Struct, array_like=True, gc=False):
-    """Of bounded size however long the source runs.
+    """The index of one source's samples. Its size is bounded, however long the source runs.
 
     Attributes:
         first: the serial of `times[0]`.
@@ -110,7 +110,7 @@ class Track(Struct, array_like=True, gc=False):
             found.append((addresses[0], addresses[-1]))
         return found
 
-    def expire(self, starts: Mapping[int, int]) -> int | None:
+    def expire(self, starts: Mapping[int, int], otherwise: int = 0) -> int | None:
         """Drop what lies before each journal partition's start. Return the first serial kept, if any went.
 
         A span goes as soon as part of it has, so that no label is accepted and then finds nothing.
@@ -118,7 +118,7 @@ class Track(Struct, array_like=True, gc=False):
 
         def is_kept(address: int) -> bool:
             journal, offset = read_address(address)
-            return offset >= starts.get(journal, 0)
+            return offset >= starts.get(journal, otherwise)
 
         spans = self._spans()
         kept = spans[np.array([is_kept(address) for address in spans[:, _FROM].tolist()], bool)]
@@ -137,7 +137,7 @@ class Track(Struct, array_like=True, gc=False):
 
     def fully_labelled(self, serials: Intervals) -> list[tuple[int, int]]:
         """Ranges of time in which no sample can arrive and every sample is among these serials."""
-        times = Intervals(self.spent.starts[:], self.spent.ends[:], self.spent.codes[:])
+        times = self.spent.copy()
         times.erase(LOWEST, self.oldest - 1)
         for first, last, earliest, latest, _, _ in self._spans().tolist():
             if not serials.covers(first, last):
@@ -145,6 +145,20 @@ class Track(Struct, array_like=True, gc=False):
         for time in self.times:
             times.erase(time, time)
         return [(start, end) for start, end, _ in times]
+
+    def successive(self) -> Integers:
+        """The latest samples' times, sorted, as far as no other sample lies between them."""
+        times = np.sort(np.array(self.times, np.int64))
+        after = bisect_right(self.spent.starts, times[len(times) // 2])
+        low = self.spent.ends[after - 1] if after else LOWEST
+        high = self.spent.starts[after] if after < len(self.spent) else HIGHEST
+        return integers(times[(times > low) & (times < high)].tolist())
+
+    def earliest_from(self, serial: int) -> int:
+        """A time that no kept sample from this serial on precedes."""
+        spans = self._spans()
+        forgotten = spans[spans[:, _LAST] >= serial, _EARLIEST].tolist()
+        return int(min([*forgotten, *self.times[max(serial - self.first, 0) :]], default=self.newest))
 
     def _spans(self) -> NDArray[np.int64]:
         return np.array(self.spans, np.int64).reshape(-1, 6)

@@ -1,25 +1,25 @@
 """The catalog: where the calibration log holds snapshots, which let it be trimmed."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from kafka import TopicPartition
 
 from consumers.storage.records import Chunk, LogRecord, Saved, decode
 from consumers.storage.topics import CALIBRATION, CATALOG
-from consumers.transport.cluster import Cluster
+from consumers.transport.cluster import Cluster, same_id
 from hccp_bus.reader import Cursor
 from hccp_bus.settings import Settings
-from hccp_engine.errors import InputError
 
 _RECENT = 200
 
 
 class Catalog:
-    """The snapshots that the log holds."""
+    """Finds and reads the snapshots in the log."""
 
     def __init__(self, bus: Settings, cluster: Cluster, cursor: Cursor) -> None:
         self.log = TopicPartition(bus.topic(CALIBRATION.name), 0)
+        self.log_id = cluster.topic_id(CALIBRATION)
         self._partition = TopicPartition(bus.topic(CATALOG.name), 0)
         self._cluster, self._cursor = cluster, cursor
 
@@ -28,7 +28,7 @@ class Catalog:
         start, _ = self._cluster.extent(self.log)
         for record in self._cursor.committed(self._partition, last):
             saved: Saved = decode(record.value, Saved)
-            if saved.position >= start:
+            if saved.position >= start and same_id(saved.log_id, self.log_id):
                 yield record.offset, saved
 
     def latest(self, tag: str | None = None) -> list[Saved]:
@@ -38,19 +38,53 @@ class Catalog:
             return recent
         return list({saved.tag: saved for _, saved in self.entries()}.values()) + recent
 
-    def fetch(self, saved: Saved) -> bytes:
-        data = bytearray()
-        for record in self._cursor.records(self.log, saved.position, self._cluster.extent(self.log)[1]):
-            chunk = decode(record.value, LogRecord)
-            if isinstance(chunk, Chunk) and chunk.snapshot == saved.snapshot:
-                data += chunk.data
-                if len(data) == saved.size:
-                    return bytes(data)
-        raise InputError(f"{self.log.topic} lacks a snapshot that the catalog lists; was it made anew?")
+    def has_been_used(self) -> bool:
+        return any(True for _ in self._cursor.committed(self._partition, _RECENT))
 
-    def trim(self, keep_seconds: float) -> None:
-        """Delete what precedes the last snapshot older than this. Call it only after writing a snapshot."""
-        cutoff = time.time() - keep_seconds
+    def unlisted(self) -> list[Saved]:
+        """The snapshots that reading the whole log finds, for a catalog that has been lost."""
+        start, end = self._cluster.extent(self.log)
+        found: dict[str, Saved] = {}
+        for raw, chunk in self.read_log(start, end):
+            if isinstance(chunk, Chunk) and chunk.position >= start:
+                entry = Saved(
+                    chunk.tag,
+                    "",
+                    chunk.snapshot,
+                    chunk.position,
+                    0,
+                    raw.timestamp / 1000,
+                    chunk.scoring,
+                    self.log_id,
+                )
+                found.setdefault(chunk.snapshot, entry).size += len(chunk.data)
+        return list(found.values())
+
+    def first_readable(self, entries: Sequence[Saved]) -> tuple[Saved, bytes] | None:
+        """The first of these that the log holds, with its bytes. Format 1 doesn't say which log it means."""
+        for saved in entries:
+            data = bytearray()
+            for _, chunk in self.read_log(saved.position):
+                if isinstance(chunk, Chunk) and chunk.snapshot == saved.snapshot:
+                    data += chunk.data
+                    if len(data) == saved.size:
+                        return saved, bytes(data)
+        return None
+
+    def read_log(self, start: int, end: int | None = None) -> Iterator[tuple[Any, LogRecord]]:
+        """The log's records, as fetched and decoded, up to its present end by default."""
+        for raw in self._cursor.records(
+            self.log, start, self._cluster.extent(self.log)[1] if end is None else end
+        ):
+            if self.belongs(raw):
+                yield raw, decode(raw.value, LogRecord)
+
+    def belongs(self, raw: Any) -> bool:
+        """False for a record whose writer had yet to notice that the log had been made anew."""
+        return same_id((raw.key or b"").decode(errors="replace"), self.log_id)
+
+    def trim(self, cutoff: float) -> None:
+        """Delete what precedes the last snapshot before this time. Call it only after writing a snapshot."""
         kept: list[tuple[int, Saved]] = []
         for offset, saved in self.entries():
             kept = [(offset, saved)] if saved.time < cutoff else [*kept, (offset, saved)]

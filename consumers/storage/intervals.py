@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct, field
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     Integers = array[int]
@@ -66,10 +67,46 @@ class Intervals(Struct, array_like=True, gc=False):
         """Close each gap that lies within a range and has the same code on both sides."""
         starts, ends, codes = np.array(self.starts), np.array(self.ends), np.array(self.codes)
         stays = (codes[:-1] != codes[1:]) | (ends[:-1] + 1 < start) | (starts[1:] - 1 > end)
-        if not stays.all():
-            self.starts = array("q", starts[np.r_[True, stays]].tobytes())
-            self.codes = array("q", codes[np.r_[True, stays]].tobytes())
-            self.ends = array("q", ends[np.r_[stays, True]].tobytes())
+        self._close(~stays)
+
+    def bridgeable(self, points: Integers) -> NDArray[np.bool_]:
+        """For each gap, whether it has one code on both sides and lies between successive sorted points."""
+        starts, ends, codes, at = map(np.array, (self.starts, self.ends, self.codes, points))
+        place = np.searchsorted(at, ends[:-1]).clip(max=len(at) - 2)
+        between = (at[place] == ends[:-1]) & (at[place + 1] == starts[1:])
+        return np.asarray(between & (codes[:-1] == codes[1:]))
+
+    def bridge(self, points: Integers) -> list[tuple[int, int]]:
+        """Close the gaps that are `bridgeable`. Returns the points on both sides of each stretch of them."""
+        closed = self.bridgeable(points)
+        edges = np.flatnonzero(np.diff(closed, prepend=False, append=False)).tolist()
+        bridges = []
+        for first, after in zip(edges[::2], edges[1::2], strict=True):
+            start = self.ends[first]
+            for index in range(first + 1, after):
+                if self.starts[index] != self.ends[index]:  # What was assigned is no part of a bridge.
+                    bridges.append((start, self.starts[index]))
+                    start = self.ends[index]
+            bridges.append((start, self.starts[after]))
+        self._close(closed)
+        return bridges
+
+    def extent_of(self, code: int) -> tuple[int, int] | None:
+        """The first and the last integer that have this code."""
+        found = np.flatnonzero(np.array(self.codes) == code)
+        return (self.starts[found[0]], self.ends[found[-1]]) if len(found) else None
+
+    def recode(self, old: int, new: int) -> None:
+        if old in self.codes:
+            self.codes = integers(new if code == old else code for code in self.codes)
+
+    def within(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """The whole intervals that overlap a range."""
+        part = slice(bisect_left(self.ends, start), bisect_right(self.starts, end))
+        return zip(self.starts[part], self.ends[part], self.codes[part], strict=True)
+
+    def copy(self) -> "Intervals":
+        return Intervals(self.starts[:], self.ends[:], self.codes[:])
 
     def at(self, points: Iterable[int]) -> list[int]:
         """The code at each point, or NO_CODE."""
@@ -98,6 +135,13 @@ class Intervals(Struct, array_like=True, gc=False):
                 return False
             start = self.ends[index] + 1
         return start > end
+
+    def _close(self, gaps: NDArray[np.bool_]) -> None:
+        if gaps.any():
+            opens, ends = np.r_[True, ~gaps], np.r_[~gaps, True]
+            self.starts = array("q", np.array(self.starts)[opens].tobytes())
+            self.codes = array("q", np.array(self.codes)[opens].tobytes())
+            self.ends = array("q", np.array(self.ends)[ends].tobytes())
 
     def _replace(self, first: int, after: int, intervals: list[tuple[int, int, int]]) -> None:
         for index, column in enumerate((self.starts, self.ends, self.codes)):

@@ -1,14 +1,23 @@
 """Blocks of answers, as the journal keeps them for labels that come later."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
 from kafka import TopicPartition
 from msgspec.structs import replace
 
-from consumers.storage.records import RECORD_WEIGHT, Block, JournalRecord, decode, make_address, read_address
+from consumers.storage.intervals import Intervals
+from consumers.storage.records import (
+    RECORD_WEIGHT,
+    Block,
+    JournalRecord,
+    Parcel,
+    decode,
+    make_address,
+    read_address,
+)
 from hccp_bus.reader import Cursor
 from hccp_engine.answers import Answers
 
@@ -28,10 +37,14 @@ class Entry:
     weight: int
 
     @classmethod
-    def of(cls, block: Block, answers: Answers | None = None) -> "Entry":
+    def of(
+        cls, block: Block, answers: Answers | None = None, rows: dict[str, list[int]] | None = None
+    ) -> "Entry":
         answers = Answers.from_bytes(block.answers) if answers is None else answers
         weight = len(block.answers) + RECORD_WEIGHT
-        return cls(replace(block, answers=b""), answers, rows_by_source(answers.sources.tolist()), weight)
+        return cls(
+            replace(block, answers=b""), answers, rows or rows_by_source(answers.sources.tolist()), weight
+        )
 
 
 def rows_by_source(sources: Iterable[str]) -> dict[str, list[int]]:
@@ -66,6 +79,8 @@ class Cache:
 
 
 class Journal:
+    """Reads the journal topic."""
+
     def __init__(self, topic: str, cursor: Cursor) -> None:
         self._topic, self.cursor = topic, cursor
 
@@ -81,3 +96,54 @@ class Journal:
         ]
         blocks = [record for record in records if isinstance(record, Block)]
         return blocks, min(make_address(number, position) - 1, end)
+
+    def find_snapshot(
+        self, number: int, key: bytes, start: int, end: int
+    ) -> Generator[None, None, int | None]:
+        """Search a partition backwards for the last snapshot with this key, yielding often.
+
+        Returns its offset, or else that of the key's first record, or else None.
+        """
+        width, earliest = 16, None
+        while end > start:
+            low, own, snapshot = max(start, end - width), [], None
+            for batch in self.cursor.batches(self.partition(number), low, end):
+                for raw in batch:
+                    if raw.key == key:
+                        own.append(raw.offset)
+                        record = decode(raw.value, JournalRecord)
+                        snapshot = raw.offset if isinstance(record, Parcel) and record.first else snapshot
+                yield
+            if snapshot is not None:
+                return int(snapshot)
+            earliest, end, width = own[0] if own else earliest, low, 2 * width
+        return earliest
+
+
+class BlockReader:
+    """Hands out the blocks in some ranges of addresses, from a cache where it can, and uses the ranges up."""
+
+    def __init__(self) -> None:
+        self.addresses = Intervals()
+        self._fetched: deque[Block] = deque()
+
+    @property
+    def done(self) -> bool:
+        return not self.addresses and not self._fetched
+
+    def needs_fetch(self, cache: Cache) -> bool:
+        return not self._fetched and not cache.first(self.addresses.starts[0], self.addresses.ends[0])
+
+    def next(self, cache: Cache, journal: Journal) -> Entry | None:
+        """The next block, or None if this call only fetched."""
+        if self._fetched:
+            return Entry.of(self._fetched.popleft())
+        start, end = self.addresses.starts[0], self.addresses.ends[0]
+        if cached := cache.first(start, end):
+            reached, entry = cached
+            self.addresses.erase(start, reached)
+            return entry
+        blocks, reached = journal.fetch(start, end)
+        self._fetched.extend(blocks)
+        self.addresses.erase(start, reached)
+        return None

@@ -6,25 +6,30 @@ look-back is computed straight through restarts and rebalances, so a state that 
 
 import heapq
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from kafka import TopicPartition
 
 from consumers.options import Options
 from consumers.storage.connection import Connection
 from consumers.storage.intervals import LOWEST
-from consumers.storage.records import Block, JournalRecord, Left, LogRecord, Parcel, Saved, decode, read_tag
+from consumers.storage.records import Block, JournalRecord, Left, Parcel, Saved, decode, read_tag
 from consumers.storage.topics import JOURNAL
 from consumers.tools.compare import Published, Report, Selection
+from consumers.tools.scope import Stream, selected_part, whole_journal
+from consumers.transport.cluster import same_id
 from hccp_bus.codecs import codec
 from hccp_bus.codecs.batches import SampleDecoder, encode_alarms
 from hccp_bus.errors import Unreadable
-from hccp_bus.messages import Sample
+from hccp_bus.reader import Cursor
 from hccp_bus.rejected import Rejection
 from hccp_bus.settings import Settings
 from hccp_bus.topics import ALARMS, INCIDENTS, REJECTED, SENSORS
+from hccp_engine import SCORING
 from hccp_engine.answers import Answers
 from hccp_engine.errors import InputError
 from hccp_engine.live.source_state import SourceStates
@@ -36,26 +41,44 @@ _COMMIT_MS = 1_000
 
 def verify(bus: Settings, models: Sequence[Model], selection: Selection) -> Report:
     with ExitStack() as stack:
-        return _Verification(Connection(stack, bus), models, selection).run()
+        connection = Connection(stack, bus)
+        verification = _Verification(connection, models, selection)
+        verification.run(search_everywhere=selection == Selection())
+        if verification.may_have_overlooked:
+            verification = _Verification(connection, models, selection)
+            verification.run(search_everywhere=True)
+        return verification.report
 
 
-class _Replica:
-    """One model's shared state, moved along the log from its oldest snapshot."""
+class _Replay:
+    """One model's replica, moved along the log from a snapshot."""
 
-    def __init__(self, connection: Connection, model: Model, saved: Saved) -> None:
-        _, epsilon, guarantee = read_tag(saved.tag)
-        self.shared = Options(epsilon=epsilon, guarantee=guarantee).new_shared(model)
-        self.shared.load(connection.catalog.fetch(saved))
+    def __init__(self, connection: Connection, model: Model, saved: Saved, data: bytes) -> None:
+        tag = read_tag(saved.tag)
+        self.replica = Options(epsilon=tag.epsilon, guarantee=tag.guarantee).new_replica(model)
+        self.replica.load(data)
         self.decoder = SampleDecoder(model.sensors, connection.bus.format)
         self.start = saved.position
-        log = connection.catalog.log
-        self._records = connection.cursor.records(log, saved.position, connection.cluster.extent(log)[1])
+        self._records = connection.catalog.read_log(saved.position)
         self._next = next(self._records, None)
 
     def move_to(self, position: int) -> None:
-        while self._next and self._next.offset < position:
-            self.shared.apply(self._next.offset, decode(self._next.value, LogRecord))
+        while self._next and self._next[0].offset < position:
+            self.replica.apply(self._next[0].offset, self._next[1])
             self._next = next(self._records, None)
+
+
+class _Read(NamedTuple):
+    scored: list[Any]
+    passed: list[Any]
+
+
+class _Journalled(NamedTuple):
+    """A journal record, a log position that never falls, and whether its alarms have surely been read."""
+
+    position: int
+    record: JournalRecord
+    sure: bool
 
 
 class _Partition:
@@ -67,32 +90,32 @@ class _Partition:
         self._start, self._end = connection.cluster.extent(self.name)
         self._records: Iterator[Any] = iter(())
         self._offset = LOWEST
-        self.replica: _Replica | None = None
+        self.replay: _Replay | None = None
         self.states: SourceStates | None = None
-        self._tag, self._skips_parcels = "", False
+        self._writer, self._skips_parcels = ("", 0), False
 
-    def read(self, offsets: Sequence[int]) -> tuple[list[Any], list[Any]] | None:
+    def read(self, offsets: Sequence[int]) -> _Read | None:
         """The records at these offsets and those passed over on the way; None if retention has any."""
         if offsets[0] < self._start:
             return None
         if not 0 <= self._offset < offsets[0]:
             self._records = self._connection.cursor.records(self.name, offsets[0], self._end)
-        wanted, read = set(offsets), []
+        wanted, last, read = set(offsets), offsets[-1], _Read([], [])
         for record in self._records:
-            read.append(record)
-            self._offset = record.offset
-            if record.offset >= offsets[-1]:
+            (read.scored if record.offset in wanted else read.passed).append(record)
+            if record.offset >= last:
                 break
-        return [r for r in read if r.offset in wanted], [r for r in read if r.offset not in wanted]
+        self._offset = last
+        return read
 
-    def take_parcel(self, parcel: Parcel, replica: _Replica | None) -> None:
+    def take_parcel(self, parcel: Parcel, replay: _Replay | None) -> None:
         """A snapshot is trusted only where there is nothing to continue from."""
         if parcel.first:
-            self._skips_parcels = parcel.tag == self._tag
-            if parcel.tag != self._tag:
-                self._tag, self.replica = parcel.tag, replica
-                self.states = replica.shared.monitor.new_states() if replica else None
-        if self.states and not self._skips_parcels:
+            self._skips_parcels = (parcel.tag, parcel.scoring) == self._writer
+            if not self._skips_parcels:
+                self._writer, self.replay = (parcel.tag, parcel.scoring), replay
+                self.states = replay.replica.monitor.new_states() if replay else None
+        if self.states is not None and not self._skips_parcels:
             self.states.load(parcel.states)
         if parcel.last:
             self._skips_parcels = False
@@ -100,106 +123,147 @@ class _Partition:
 
 class _Verification:
     def __init__(self, connection: Connection, models: Sequence[Model], selection: Selection) -> None:
-        self._connection, self._selection, self._report = connection, selection, Report()
-        cluster, journals = connection.cluster, connection.cluster.partitions(JOURNAL)
-        # While members run, a block between these two ends may or may not have had its alarms read.
-        self._sure_ends = cluster.ends(journals)
-        self._alarms = Published(connection, ALARMS, "alarm", selection, self._report)
-        self._incidents = Published(connection, INCIDENTS, "incident event", selection, self._report)
-        self._starts, self._ends = cluster.starts(journals), cluster.ends(journals)
-        self._rejected = set(self._rejected_samples())
+        self._connection, self._selection, self.report = connection, selection, Report()
         self._models = {model.id: model for model in models}
-        self._replicas: dict[str, _Replica] = {}
-        snapshots = sorted(
-            (saved for _, saved in connection.catalog.entries()), key=lambda saved: saved.position
+        self._snapshots = sorted(
+            (saved for _, saved in connection.catalog.entries()), key=lambda s: s.position
         )
-        for saved in snapshots:
-            model = self._models.get(read_tag(saved.tag)[0])
-            if model and saved.tag not in self._replicas:
-                self._replicas[saved.tag] = _Replica(connection, model, saved)
-        if not self._replicas:
-            used = ", ".join(sorted({read_tag(saved.tag)[0] for saved in snapshots})) or "no model yet"
+        used = {read_tag(saved.tag).model for saved in self._snapshots}
+        if not used & self._models.keys():
+            had = ", ".join(sorted(used)) or "no model yet"
             raise InputError(
-                f"no member has run model {', '.join(self._models)} here; these topics have had {used}"
+                f"no member has run model {', '.join(self._models)} here; these topics have had {had}"
             )
-        self._kept_since = 0
+        # While members run, a block after these ends may or may not have had its alarms read.
+        self._sure_ends = connection.cluster.ends(connection.cluster.partitions(JOURNAL))
+        self._alarms = Published(connection, ALARMS, "alarm", selection, self.report)
+        self._incidents = Published(connection, INCIDENTS, "incident event", selection, self.report)
+        self._replays: dict[str, _Replay | None] = {}
+        self._first_position = 0
+        self.may_have_overlooked = False
 
-    def run(self) -> Report:
-        streams = [
-            zip(self._journal(journal, key), repeat(_Partition(self._connection, int(key))))
-            for journal in self._ends
-            for key in self._writers(journal)
-        ]
-        for (_, record, sure), partition in heapq.merge(*streams, key=lambda item: item[0][0]):
+    def run(self, *, search_everywhere: bool) -> None:
+        connection, is_whole = self._connection, self._selection == Selection()
+        streams = whole_journal(connection) if is_whole else selected_part(connection, self._selection)
+        self._first_position = min((stream.position for stream in streams), default=0)
+        moments = [moment for stream in streams for moment in stream.timestamps]
+        for topic in (self._alarms, self._incidents):
+            topic.read(None if search_everywhere or not moments else (min(moments), max(moments)))
+        merged = [zip(self._journal(each), repeat(_Partition(connection, int(each.key)))) for each in streams]
+        for (_, record, sure), partition in heapq.merge(*merged, key=lambda item: item[0].position):
             match record:
                 case Parcel():
-                    partition.take_parcel(record, self._replicas.get(record.tag))
-                case Left() if partition.states:
+                    partition.take_parcel(
+                        record, self._replay(record.tag) if record.scoring == SCORING else None
+                    )
+                case Left() if partition.states is not None:
                     partition.states.drop(record.sources)
-                case Block():
+                case Block() if self._selection.source in (None, *record.first_serials):
                     self._check(partition, record, sure)
-        self._alarms.report_unexpected(self._kept_since)
-        self._incidents.report_unexpected(self._kept_since)
-        return self._report
+        kept_since = self._kept_since()
+        for topic in (self._alarms, self._incidents):
+            topic.report_unexpected(kept_since)
+            self.may_have_overlooked |= bool(topic.missing) and not search_everywhere
 
-    def _writers(self, journal: TopicPartition) -> set[bytes]:
-        """The keys of the sensors partitions that share a journal partition."""
-        keys: set[bytes] = set()
-        for raw in self._connection.cursor.records(journal, self._starts[journal], self._ends[journal]):
-            if not keys and self._starts[journal]:
-                self._kept_since = max(self._kept_since, raw.timestamp + _COMMIT_MS)
-            keys.add(raw.key)
-        return keys
+    def _replay(self, tag: str) -> _Replay | None:
+        """From this release's last snapshot before the selected samples, or else its first."""
+        if tag not in self._replays:
+            model = self._models.get(read_tag(tag).model)
+            own = [
+                saved for saved in self._snapshots if model and (saved.tag, saved.scoring) == (tag, SCORING)
+            ]
+            before = [saved for saved in own if saved.position <= self._first_position]
+            found = self._connection.catalog.first_readable([*before[-1:], *own])
+            self._replays[tag] = _Replay(self._connection, model, *found) if model and found else None
+        return self._replays[tag]
 
-    def _journal(self, partition: TopicPartition, key: bytes) -> Iterator[tuple[int, JournalRecord, bool]]:
-        """One sensors partition's records, each with a log position that never falls."""
-        position, start = 0, self._starts[partition]
-        for raw in self._connection.cursor.records(partition, start, self._ends[partition]):
-            if raw.key == key:
+    def _kept_since(self) -> int:
+        """The Kafka timestamp from which the journal is whole."""
+        cluster, cut, whole = self._connection.cluster, list[int](), list[int]()
+        for journal in self._sure_ends:
+            start, end = cluster.extent(journal)
+            if first := next(self._connection.cursor.records(journal, start, end), None):
+                (cut if start else whole).append(first.timestamp)
+        return max(cut) + _COMMIT_MS if cut else min(whole, default=0)
+
+    def _journal(self, stream: Stream) -> Iterator[_Journalled]:
+        position = 0
+        for raw in self._connection.cursor.records(stream.journal, stream.start, stream.end):
+            if raw.key == stream.key:
                 record = decode(raw.value, JournalRecord)
-                position = record.position if isinstance(record, Block) else position
-                yield position, record, raw.offset < self._sure_ends[partition]
+                if isinstance(record, Block) and same_id(record.log_id, self._connection.catalog.log_id):
+                    position = record.position
+                yield _Journalled(position, record, raw.offset < self._sure_ends.get(stream.journal, 0))
 
     def _check(self, partition: _Partition, block: Block, sure: bool) -> None:
-        journalled, since = Answers.from_bytes(block.answers), block.issued if sure else None
-        keys = list(zip(journalled.sources.tolist(), journalled.times.tolist(), strict=True))
-        chosen = [self._selection.has(*key) for key in keys]
-        read = partition.read(block.offsets)
-        for record in read[1] if read else ():
-            self._check_passed(record)
-        replica, states = partition.replica, partition.states
-        if not (any(chosen) and read and replica and states and block.position >= replica.start):
-            if states:
+        journalled, offsets = Answers.from_bytes(block.answers), list(block.offsets)
+        if self._selection.source is not None:
+            rows = np.flatnonzero(journalled.sources == self._selection.source)
+            journalled, offsets = journalled.take(rows), [offsets[row] for row in rows]
+        chosen = int(self._selection.mask(journalled.sources, journalled.times).sum())
+        since, connection = block.issued if sure else None, self._connection
+        read = (
+            partition.read(offsets)
+            if same_id(block.sensors_id, connection.cluster.topic_id(SENSORS))
+            else None
+        )
+        self._check_passed(read.passed if read else [])
+        replay, states = partition.replay, partition.states
+        has_log = (
+            replay and same_id(block.log_id, connection.catalog.log_id) and block.position >= replay.start
+        )
+        if not (chosen and read and replay and has_log and states is not None and block.scoring == SCORING):
+            if states is not None:
                 states.resume(journalled)
-            self._alarms.expect(keys, None, since)
-            self._incidents.expect([(each.source, each.time) for each in journalled.incidents], None, since)
-            if read_tag(block.tag)[0] in self._models:
-                self._report.too_old += sum(chosen)
-            else:
-                self._report.other_models += sum(chosen)
+            self._expect(journalled, None, None, since)
+            self._count_unchecked(block, chosen)
             return
-        replica.move_to(block.position)
-        samples, format = replica.decoder.decode(read[0]), self._connection.bus.format
-        answers = replica.shared.monitor.score(
+        replay.move_to(block.position)
+        samples, format = replay.decoder.decode(read.scored), connection.bus.format
+        answers = replay.replica.monitor.score(
             samples.sources.tolist(), samples.times, samples.values, states
         )
-        keys = list(zip(answers.sources.tolist(), answers.times.tolist(), strict=True))
-        self._alarms.expect(
-            keys, encode_alarms(answers, replica.shared.sensors, block.position, format), since
+        alarms = encode_alarms(answers, replay.replica.sensors, block.position, format)
+        self._expect(
+            answers, alarms, [codec.encode_incident(event, format) for event in answers.incidents], since
         )
-        events = [codec.encode_incident(event, format) for event in answers.incidents]
+        self.report.checked += chosen
+
+    def _expect(
+        self, answers: Answers, alarms: list[bytes] | None, events: list[bytes] | None, since: float | None
+    ) -> None:
+        self._alarms.expect(
+            list(zip(answers.sources.tolist(), answers.times.tolist(), strict=True)), alarms, since
+        )
         self._incidents.expect([(event.source, event.time) for event in answers.incidents], events, since)
-        self._report.checked += sum(chosen)
 
-    def _check_passed(self, record: Any) -> None:
-        if (record.partition, record.offset) not in self._rejected:
-            with suppress(Unreadable):
-                sample = codec.decode(record.value, Sample, self._connection.bus.format)
-                if self._selection.has(sample.source, sample.time):
-                    self._report.add(sample.source, sample.time, "the sample was neither scored nor rejected")
+    def _count_unchecked(self, block: Block, count: int) -> None:
+        if read_tag(block.tag).model not in self._models:
+            self.report.other_models += count
+        elif block.scoring != SCORING:
+            self.report.other_releases += count
+        else:
+            self.report.too_old += count
 
-    def _rejected_samples(self) -> Iterator[tuple[int, int]]:
-        sensors = self._connection.bus.topic(SENSORS.name)
-        for record in self._connection.read_topic(REJECTED):
-            if (rejection := Rejection.of(record)).topic == sensors:
-                yield rejection.partition, rejection.offset
+    def _check_passed(self, records: list[Any]) -> None:
+        key = self._selection.source and self._selection.source.encode()
+        for record in records:
+            if (key is None or record.key == key) and (record.partition, record.offset) not in self._rejected:
+                with suppress(Unreadable):
+                    sample = codec.identify_sample(record.value, self._connection.bus.format)
+                    if self._selection.has(sample.source, sample.time):
+                        self.report.add(
+                            sample.source, sample.time, "the sample was neither scored nor rejected"
+                        )
+
+    @cached_property
+    def _rejected(self) -> set[tuple[int, int]]:
+        """The partitions and offsets of the samples that were rejected."""
+        bus, cluster = self._connection.bus, self._connection.cluster
+        with closing(Cursor(bus)) as cursor:
+            rejections = [
+                Rejection.of(record)
+                for partition in cluster.partitions(REJECTED)
+                for record in cursor.records(partition, *cluster.extent(partition))
+            ]
+        return {(each.partition, each.offset) for each in rejections if each.topic == bus.topic(SENSORS.name)}

@@ -4,20 +4,28 @@ from collections.abc import Iterable
 from typing import Any
 
 from kafka import TopicPartition
-from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.protocol.consumer import OffsetSpec
 
 from hccp_bus import clients
 from hccp_bus.clients import REQUEST_MS
-from hccp_bus.errors import Unreachable
+from hccp_bus.errors import TopicReplaced, Unreachable
+from hccp_bus.requirements import Finding, check_version, topic_findings
 from hccp_bus.settings import Settings
-from hccp_bus.topics import Topic, full_name
+from hccp_bus.topics import Topic, TopicSpec, describe_config, full_name, require_topics
+
+
+def same_id(one: str, other: str) -> bool:
+    """Whether two ids may be the same topic's. Some brokers, and format 1, give "" for all."""
+    return not one or not other or one == other
 
 
 class Cluster:
+    """An admin client that remembers which topic each name stood for."""
+
     def __init__(self, bus: Settings) -> None:
         self._bus = bus
         self._admin = clients.admin(bus, request_timeout_ms=REQUEST_MS)
+        self._ids: dict[str, str] = {}
 
     def close(self) -> None:
         self._admin.close()
@@ -27,6 +35,33 @@ class Cluster:
         if not found["partitions"]:
             raise Unreachable(f"Kafka lists no partition of {found['name']}")
         return [TopicPartition(found["name"], number) for number in range(len(found["partitions"]))]
+
+    def check_version(self) -> None:
+        check_version(self._admin)
+
+    def require(self, topics: Iterable[Topic]) -> None:
+        """Raise unless these topics exist, and remember their ids."""
+        self._note_ids([full_name(self._bus, topic) for topic in topics])
+
+    def topic_id(self, topic: Topic) -> str:
+        """The id that the topic had when it was first asked for; "" where the brokers give none."""
+        if (name := full_name(self._bus, topic)) not in self._ids:
+            self._note_ids([name])
+        return self._ids[name]
+
+    def check_topics(self) -> None:
+        """Raise if a topic whose id is remembered has been deleted or replaced."""
+        self._note_ids(list(self._ids))
+
+    def operations(self, topic: Topic) -> set[str] | None:
+        """What this user may do with a topic, if the brokers say; nothing if it isn't there."""
+        (found,) = self._admin.describe_topics([full_name(self._bus, topic)])
+        return set(found["authorized_operations"] or ()) or None if found["partitions"] else set()
+
+    def findings(self, spec: TopicSpec) -> list[Finding]:
+        (found,) = require_topics(self._admin, [name := self._bus.topic(spec.name)])
+        replicas = len(found["partitions"][0]["replica_nodes"])
+        return list(topic_findings(name, spec, describe_config(self._admin, name), replicas))
 
     def starts(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         return self._offsets(partitions, OffsetSpec.EARLIEST)
@@ -39,10 +74,8 @@ class Cluster:
         return self.starts([partition])[partition], self.ends([partition])[partition]
 
     def retention_seconds(self, topic: Topic) -> float:
-        name = full_name(self._bus, topic)
-        resource = ConfigResource(ConfigResourceType.TOPIC, name, ["retention.ms"])
-        found = self._admin.describe_configs([resource], config_filter="all")["topic"][name]
-        milliseconds = int(found.get("retention.ms", {}).get("value", -1))
+        setting = describe_config(self._admin, full_name(self._bus, topic)).get("retention.ms")
+        milliseconds = int(setting.value) if setting else -1
         return milliseconds / 1000 if milliseconds >= 0 else float("inf")
 
     def delete_before(self, partition: TopicPartition, offset: int) -> None:
@@ -54,6 +87,12 @@ class Cluster:
     def open_transactions(self) -> list[str]:
         by_broker = self._admin.list_transactions(state_filters=["Ongoing"])
         return [listing.transactional_id for listings in by_broker.values() for listing in listings]
+
+    def _note_ids(self, names: list[str]) -> None:
+        for topic in require_topics(self._admin, names):
+            present = str(topic.get("topic_id") or "")
+            if not same_id(self._ids.setdefault(topic["name"], present), present):
+                raise TopicReplaced(f"{topic['name']} has been deleted and made anew")
 
     def _offsets(self, partitions: Iterable[TopicPartition], spec: Any) -> dict[TopicPartition, int]:
         wanted = dict.fromkeys(partitions, spec)

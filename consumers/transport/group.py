@@ -1,7 +1,6 @@
 """Membership of the consumer group, and the records that it brings."""
 
 import logging
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,10 +11,10 @@ from kafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 from kafka.structs import ConsumerGroupMetadata, OffsetAndMetadata
 
 from consumers.clock import SYSTEM_CLOCK, Clock
-from consumers.transport.cluster import Cluster
+from consumers.transport.cluster import Cluster, same_id
 from hccp_bus import clients
-from hccp_bus._kafka_python.bulk_fetch import speed_up
-from hccp_bus._kafka_python.fetch_ahead import fetch_ahead
+from hccp_bus._kafka_python.bulk_fetch import RECORD_OVERHEAD_BYTES, speed_up
+from hccp_bus._kafka_python.handles import cached_topic_id, request_rejoin
 from hccp_bus.clients import REQUEST_MS
 from hccp_bus.errors import Unreachable
 from hccp_bus.settings import Settings
@@ -26,6 +25,7 @@ log = logging.getLogger(__name__)
 _WAITING_BYTES = 16 << 20
 _OFFSET_SECONDS = 30
 _CLIENT = "hccp/"
+_ID_MARK = "\ntopic id "
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,35 +54,64 @@ class Feed:
     """A partition that this member owns.
 
     Attributes:
+        topic_id: is committed with the offset, which holds for no other topic of the same name.
         waiting: records fetched and not yet taken.
         position: the offset to commit; None until the feed is started.
         note: text that is committed with the offset.
-        clock: the Kafka timestamp of the last record taken.
+        timestamp: the Kafka timestamp of the last record taken.
         skipped: offsets lost to retention and not yet counted.
+        lag: the records that had yet to be taken when it was last measured.
+        waits_for: why its waiting records aren't being taken, if the member knows.
+        gives_way: they are held back on purpose, while other feeds catch up.
     """
 
     topic: Topic
     partition: TopicPartition
+    topic_id: str
     committed: OffsetAndMetadata | None
     waiting: list[Any] = field(default_factory=list)
     position: int | None = None
+    started_at: int | None = None
     note: str = ""
-    clock: int = 0
+    timestamp: int = 0
     skipped: int = 0
+    lag: int = 0
+    waits_for: str = ""
+    gives_way: bool = False
+    _record_bytes: float = 0
+
+    def __post_init__(self) -> None:
+        if self.committed and not same_id(self._metadata()[1], self.topic_id):
+            self.committed = None
 
     @property
     def committed_note(self) -> str:
         """The note that was last committed, by whichever member."""
-        return (self.committed and self.committed.metadata) or ""
+        return self._metadata()[0]
+
+    @property
+    def waiting_bytes(self) -> float:
+        """About how much memory the waiting records take."""
+        return len(self.waiting) * (self._record_bytes + RECORD_OVERHEAD_BYTES)
+
+    def add(self, records: list[Any]) -> None:
+        before = len(self.waiting) * self._record_bytes
+        self.waiting += records
+        added = sum(len(record.value or b"") + len(record.key or b"") for record in records)
+        self._record_bytes = (before + added) / len(self.waiting)
 
     def take(self, count: int) -> list[Any]:
         taken, self.waiting = self.waiting[:count], self.waiting[count:]
         if taken:
-            self.position, self.clock = taken[-1].offset + 1, taken[-1].timestamp
+            self.position, self.timestamp = taken[-1].offset + 1, taken[-1].timestamp
         return taken
 
     def offset(self) -> OffsetAndMetadata:
-        return OffsetAndMetadata(self.position, self.note, -1)
+        return OffsetAndMetadata(self.position, f"{self.note}{_ID_MARK}{self.topic_id}", -1)
+
+    def _metadata(self) -> tuple[str, str]:
+        note, _, topic_id = ((self.committed and self.committed.metadata) or "").partition(_ID_MARK)
+        return note, topic_id
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +146,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_max_wait_ms=100,
             fetch_max_bytes=8 << 20,
             max_partition_fetch_bytes=2 << 20,
-            # A partition with records left in the client is left out of the next fetch, which then waits.
-            max_poll_records=sys.maxsize,
         )
         speed_up(self._consumer)
-        fetch_ahead(self._consumer)
         self._consumer.subscribe(list(self._topics), listener=self)
 
     def close(self) -> None:
@@ -130,7 +156,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.assignment, self._revoked = None, self._clock.monotonic()
         # When added partitions cause the rebalance and it outlasts one poll, the client forgets to finish it.
-        self._consumer._coordinator.request_rejoin()
+        request_rejoin(self._consumer)
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         """Runs on the client's IO thread, so it must not wait for anything."""
@@ -144,7 +170,12 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def open_feeds(self, assignment: Assignment) -> None:
         """Look up what is committed. The broker answers once no open transaction can change it."""
         self.feeds = {
-            partition: Feed(self._topics[partition.topic], partition, self._committed(partition))
+            partition: Feed(
+                self._topics[partition.topic],
+                partition,
+                self._cluster.topic_id(partition.topic),
+                self._committed(partition),
+            )
             for partition in assignment.partitions
         }
 
@@ -153,6 +184,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         feed.position = feed.committed.offset if feed.committed else otherwise
         if feed.position is None:
             feed.position = self._cluster.starts([feed.partition])[feed.partition]
+        feed.started_at = feed.position
         self._consumer.seek(feed.partition, feed.position)
 
     def poll(self, seconds: float) -> None:
@@ -170,13 +202,20 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             return
         if self.assignment is before:
             for partition, records in fetched.items():
-                self.feeds[partition].waiting += records
+                self.feeds[partition].add(records)
 
     def lag(self, feed: Feed, end: int) -> int:
         if feed.position is None:
             return max(end - feed.committed.offset, 0) if feed.committed else 0
         fetched = self._consumer.position(feed.partition, timeout_ms=0) or feed.position
         return max(end - fetched, 0) + len(feed.waiting)
+
+    def doubts_topics(self) -> bool:
+        """Whether the client has heard of another id for a topic than the one that is being read."""
+        return any(
+            not same_id(cached_topic_id(self._consumer, name) or "", self._cluster.topic_id(name))
+            for name in self._topics
+        )
 
     def tags(self) -> set[str]:
         """The tags of all members."""
@@ -194,13 +233,13 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _hold_full_feeds(self) -> None:
         for feed in self.feeds.values():
-            size = len(feed.waiting) * (len(feed.waiting[-1].value or b"") + 200) if feed.waiting else 0
-            if feed.position is None or size > _WAITING_BYTES / len(self.feeds):
+            if feed.position is None or feed.waiting_bytes > _WAITING_BYTES / len(self.feeds):
                 self._consumer.pause(feed.partition)
             else:
                 self._consumer.resume(feed.partition)
 
     def _recover(self, feed: Feed, offset: int) -> None:
+        self._cluster.check_topics()
         start, end = self._cluster.extent(feed.partition)
         where = {"topic": feed.partition.topic, "partition": feed.partition.partition, "offset": offset}
         if offset < start:

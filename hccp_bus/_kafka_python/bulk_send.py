@@ -6,7 +6,7 @@ stay the producer's. It reaches into the producer, so the tests compare its byte
 """
 
 import functools
-import time
+import gzip
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -14,39 +14,42 @@ from typing import Any
 
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
-from kafka.partitioner import murmur2
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecordsBuilder
 from kafka.record.util import encode_varint
 
+from hccp_bus.keys import partition_of
+
 _BATCH_BYTES = 400_000
+_COMPRESS_FROM_BYTES = 4_096
 
 
-def send_all(producer: Any, topic: str, records: Sequence[tuple[str, bytes]]) -> list[Any]:
-    """Send keys with values in the open transaction. Returns a future for each batch, for `check`."""
+def prepare(producer: Any, topic: str, records: Sequence[tuple[str, bytes]], timestamp: int) -> list[Any]:
+    """Keys with values as batches for `send`, each key in its own partition."""
     count = len(producer.partitions_for(topic))
     by_partition: list[list[tuple[str, bytes]]] = [[] for _ in range(count)]
     for record in records:
-        by_partition[_hash(record[0]) % count].append(record)
-    futures, now = [], round(time.time() * 1000)
-    batches = [
+        by_partition[partition_of(record[0], count)].append(record)
+    return [
         ProducerBatch(TopicPartition(topic, number), builder)
         for number, own in enumerate(by_partition)
-        for builder in build(own, now)
+        for builder in build(own, timestamp)
     ]
+
+
+def send(producer: Any, batch: Any) -> None:
+    """Queue a batch in the open transaction, for the next flush."""
     accumulator = producer._accumulator
-    for batch in batches:
-        producer._transaction_manager.maybe_add_partition_to_transaction(batch.topic_partition)
-        with accumulator._tp_lock(batch.topic_partition):
-            accumulator._incomplete.add(batch)
-            accumulator._batches[batch.topic_partition].append(batch)
-        futures.append(batch.produce_future)
-    producer._sender.wakeup()
-    return futures
+    producer._transaction_manager.maybe_add_partition_to_transaction(batch.topic_partition)
+    with accumulator._tp_lock(batch.topic_partition):
+        accumulator._incomplete.add(batch)
+        accumulator._batches[batch.topic_partition].append(batch)
 
 
-def check(future: Any) -> None:
+def check(batch: Any) -> None:
     """Raise the error of a batch that has been flushed, if it had one."""
+    future = batch.produce_future
     if not future.is_done:
         raise KafkaTimeoutError("a batch of records was not acknowledged")
     if error_of := future.value[2]:
@@ -70,8 +73,26 @@ def build(records: Sequence[tuple[str, bytes]], timestamp: int) -> Iterator[Memo
         inner = batch._builder
         inner._buffer += b"".join(pieces)
         inner._num_records, inner._last_offset = stop - start, stop - start - 1
+        inner._batch_size = 0  # Full, so that the producer appends nothing to it.
+        if ends[stop] - ends[start] >= _COMPRESS_FROM_BYTES:
+            inner.__class__ = _Gzipped
+            inner.compress()
         yield batch
         start = stop
+
+
+class _Gzipped(DefaultRecordBatchBuilder):  # type: ignore[misc]
+    """Every client reads gzip. The library would use its slowest level, and hold up the producer's thread."""
+
+    __slots__ = ()
+
+    def compress(self) -> None:
+        header = self.HEADER_STRUCT.size
+        self._buffer[header:] = gzip.compress(bytes(self._buffer[header:]), compresslevel=1, mtime=0)
+        self._compression_type = self.CODEC_GZIP  # type: ignore[misc]
+
+    def _maybe_compress(self) -> bool:
+        return True
 
 
 @functools.lru_cache(maxsize=1 << 15)
@@ -84,8 +105,3 @@ def _varint(number: int) -> bytes:
 @functools.lru_cache(maxsize=1 << 15)
 def _sized(key: str) -> bytes:
     return _varint(len(key.encode())) + key.encode()
-
-
-@functools.lru_cache(maxsize=1 << 15)
-def _hash(key: str) -> int:
-    return int(murmur2(key.encode())) & 0x7FFFFFFF

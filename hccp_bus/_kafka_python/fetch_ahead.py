@@ -11,10 +11,10 @@ from kafka.consumer.fetcher import Fetcher
 
 
 def fetch_ahead(consumer: Any) -> None:
-    consumer._fetcher.__class__ = _Fetcher
+    consumer._fetcher.__class__ = EagerFetcher
 
 
-class _Fetcher(Fetcher):  # type: ignore[misc]
+class EagerFetcher(Fetcher):  # type: ignore[misc]
     def fetch_records(
         self, max_records: int, update_offsets: bool, timeout_ms: float
     ) -> tuple[dict[Any, list[Any]], bool]:

@@ -61,14 +61,14 @@ class Node:
     """One broker, which is also a controller. It keeps its ports and data when it is stopped."""
 
     def __init__(
-        self, number: int, ports: dict[str, int], folder: Path, children: Children, jars: str
+        self, number: int, ports: dict[str, int], folder: Path, children: Children, options: list[str]
     ) -> None:
         self.number = number
         self.ports = ports
         self.folder = folder
         self.log = folder / "kafka.log"
         self._children = children
-        self._jars = jars
+        self._options = options
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -145,7 +145,7 @@ class Node:
 
         self.log.write_bytes(b"")
         places = ["-Dlog4j2.configurationFile=log4j2.properties", f"-Djava.io.tmpdir={self._children.folder}"]
-        command = [JAVA, *_JAVA_OPTIONS, *places, "-cp", self._jars, *arguments]
+        command = [JAVA, *_JAVA_OPTIONS, *places, *self._options, *arguments]
         # An empty environment keeps JAVA_TOOL_OPTIONS from opening a JMX port to the network.
         return self._children.start(command, self.log, env={"LC_ALL": "C.UTF-8"}, cwd=self.folder)
 
@@ -159,6 +159,7 @@ class LocalKafka:
         folder: where to keep the data for the next run. By default nothing is kept.
         listeners: more listeners, as names with their security protocols, such as `{"TLS": "SSL"}`.
         properties: more broker settings.
+        java_properties: Java's system properties, which a few of Kafka's settings are.
         tell: is told when a download starts.
     """
 
@@ -170,6 +171,7 @@ class LocalKafka:
         folder: Path | None = None,
         listeners: Mapping[str, str] | None = None,
         properties: Mapping[str, str] | None = None,
+        java_properties: Mapping[str, str] | None = None,
         tell: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.nodes: list[Node] = []
@@ -179,6 +181,7 @@ class LocalKafka:
             self._ports[0]["PLAINTEXT"] = port
         self._folder = folder
         self._extra = dict(properties or {})
+        self._java_options = [f"-D{name}={value}" for name, value in (java_properties or {}).items()]
         self._tell = tell
 
     @property
@@ -193,14 +196,14 @@ class LocalKafka:
 
         if not is_free(port := self._ports[0]["PLAINTEXT"]):
             raise BusError(f"can't listen on port {port}, which may be in use; choose another with --port")
-        jars = class_path(self._tell)
+        options = [*self._java_options, "-cp", class_path(self._tell)]
         with ExitStack() as stack:
             if self._folder:
                 _claim(self._folder, stack)
             children = stack.enter_context(Children())
             folder = (self._folder or children.folder).resolve()
             self.nodes = [
-                Node(number, ports, folder / f"broker-{number}", children, jars)
+                Node(number, ports, folder / f"broker-{number}", children, options)
                 for number, ports in enumerate(self._ports, start=1)
             ]
             cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")

@@ -42,6 +42,11 @@ def verify(
         print(f"Recomputed {report.checked:,} alarms: {found or f'{report.differences:,} differences'}.")
         if report.other_models:
             print(f"Not recomputed: {report.other_models:,} alarms of other models. Name those files too.")
+        if report.other_releases:
+            print(
+                f"Not recomputed: {report.other_releases:,} alarms of a release of hccp that answers "
+                "differently. Verify those with that release, before upgrading."
+            )
         if report.too_old:
-            print(f"Not recomputed: {report.too_old:,} alarms whose inputs are past retention.")
+            print(f"Not recomputed: {report.too_old:,} alarms whose inputs Kafka no longer has.")
     raise typer.Exit(bool(report.differences))

@@ -1,9 +1,13 @@
+import json
+import re
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import confluent_kafka
 import pytest
+import yaml
 from kafka.admin import ConfigResource
 from kafka.partitioner import murmur2
 from support.commands import hccp, wait_until
@@ -15,7 +19,16 @@ from hccp_bus.messages import Sample
 from hccp_bus.reader import Reader
 from hccp_bus.rejected import Rejection, rejection
 from hccp_bus.settings import Settings
-from hccp_bus.topics import DAY_MS, REJECTED, SENSORS, create_topics, partition_counts
+from hccp_bus.topics import (
+    DAY_MS,
+    REJECTED,
+    SENSORS,
+    TopicSpec,
+    create_topics,
+    describe_config,
+    partition_counts,
+)
+from hccp_cli.commands.topics import all_topics
 from hccp_engine.errors import InputError
 from producers.publisher import Publisher
 
@@ -30,6 +43,42 @@ def test_creating_twice_changes_nothing(bus):
     with closing(clients.admin(bus)) as admin:
         configs = admin.describe_configs([ConfigResource("TOPIC", bus.topic("labels"))])
     assert configs["topic"][bus.topic("labels")]["retention.ms"]["value"] == str(30 * DAY_MS)
+
+
+def test_settings_that_the_cluster_refuses_are_left_out_unless_they_guard_against_loss(bus):
+    fussy = TopicSpec("fussy", 1, {"no.such.setting": "1", "segment.ms": "0", "retention.ms": "-1"})
+    (state,) = create_topics(bus, [fussy])
+    assert (state.created, set(state.refused)) == (True, {"no.such.setting", "segment.ms"})
+    with closing(clients.admin(bus)) as admin:
+        assert describe_config(admin, state.name)["retention.ms"] == ("-1", True)
+    with pytest.raises(BusError, match=r"did not create .*retention\.ms"):
+        create_topics(bus, [TopicSpec("needy", 1, {"retention.ms": "for ever"})])
+
+
+def test_strimzi_resources_match_what_create_makes(bus):
+    printed = hccp("topics", "strimzi", "--prefix", "Plant_A", "--cluster", "main", "--replicas", 1).stdout
+    resources = list(yaml.safe_load_all(printed))
+    states = create_topics(bus, all_topics())
+    with closing(clients.admin(bus)) as admin:
+        for resource, state in zip(resources, states, strict=True):
+            assert re.fullmatch("[a-z0-9-]+", resource["metadata"]["name"])
+            assert resource["spec"]["topicName"] == state.name.replace(bus.prefix, "Plant_A")
+            assert resource["spec"]["partitions"] == state.partitions
+            own = {key: each.value for key, each in describe_config(admin, state.name).items() if each.is_own}
+            assert resource["spec"]["config"] == own
+
+
+def test_the_doctor_gives_the_remedy_for_each_topic_that_is_missing_or_set_wrongly(bus):
+    wrong = {"journal": {"cleanup.policy": "compact"}, "alarms": {"max.message.bytes": "9000"}}
+    create_topics(bus, [replace(spec, config=wrong.get(spec.name, spec.config)) for spec in all_topics()[1:]])
+    result = hccp("doctor", "--json", bus=bus)
+    found = [each for each in json.loads(result.stdout)["findings"] if each["level"] != "ok"]
+    assert result.returncode == 1
+    assert [each["level"] for each in found] == ["fault", "warning", "fault"]
+    for finding, remedy in zip(
+        found, ("topics create", "max.message.bytes=", "cleanup.policy=delete"), strict=True
+    ):
+        assert remedy in finding["text"]
 
 
 def test_more_replicas_than_brokers_is_explained(bus):

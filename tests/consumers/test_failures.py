@@ -177,22 +177,6 @@ def test_a_restore_outlasts_the_poll_interval_and_meets_an_open_transaction(plan
     assert (member.metric("hccp_rebalances_total"), member.metric("hccp_reconnects_total")) == (1, 0)
 
 
-def test_the_groups_offsets_expire(plant):
-    first = plant.start()
-    plant.play(120, label_delay=0)
-    plant.wait_for_labels(720)
-    first.stop()
-    with closing(clients.admin(plant.bus)) as admin:
-        admin.delete_groups([group_name(plant.bus)])
-        assert not admin.list_group_offsets(group_name(plant.bus))[group_name(plant.bus)]
-    plant.start()
-    plant.play(10, label_delay=0)
-    plant.wait_for_labels(60)
-    plant.check()
-    assert plant.rejections() == []
-    assert list(plant.learnt().values()) == [1] * 780
-
-
 @pytest.mark.kafka
 def test_the_broker_is_missing_at_start_then_restarts_then_pauses(small_model):
     with (

@@ -31,7 +31,8 @@ def test_two_members_score_learn_and_count(plant):
     assert plant.total("hccp_set_size_sum") == sum(len(alarm["set"]) for alarm, _ in alarms)
     assert plant.total("hccp_sets_total", kind="single") == sum(len(alarm["set"]) == 1 for alarm, _ in alarms)
     assert plant.total("hccp_incident_events_total") == len(plant.incidents()) >= 6
-    assert not any("unit-" in member.get("/metrics")[1] for member in members)
+    lines = [line for member in members for line in member.get("/metrics")[1].splitlines()]
+    assert all(line.startswith("hccp_incident_") for line in lines if "unit-" in line)
 
     plant.play(100)
     plant.wait_for_alarms()
@@ -51,7 +52,7 @@ def test_the_papers_method_is_served_in_json_once_its_topics_exist(bus, tmp_path
     model = train_model(tmp_path / "paper.hccp", method="paper")
     with closing(Plant(replace(bus, format="json"), model)) as plant:
         member = plant.launch()
-        wait_until(lambda: member.events("hccp topics create"))
+        wait_until(lambda: member.events("waiting for Kafka: there is no topic"))
         assert member.get("/healthz")[0] == 200
         assert member.get("/readyz")[0] == 503
         plant.create_topics()

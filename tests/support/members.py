@@ -10,6 +10,7 @@ import urllib.error
 import urllib.request
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -278,6 +279,21 @@ class Plant:
         with closing(clients.admin(self.bus)) as admin:
             admin.create_partitions({self.bus.topic(topic): total})
 
+    def replace_topic(self, spec, partitions=3):
+        """Delete a topic and make it anew, as an operator might. What this plant has read of it is kept."""
+        self.flush()
+        name = self.bus.topic(spec.name)
+        with closing(clients.admin(self.bus)) as admin:
+            admin.delete_topics([name])
+            wait_until(lambda: name not in admin.list_topics())
+        create_topics(self.bus, [replace(spec, partitions=spec.partitions or partitions)])
+        if self._producer:
+            self._producer.close(timeout=5)
+        self._producer = None
+        if reader := self._readers.pop(spec.name, None):
+            reader.__exit__()
+            self._readers[spec.name] = Reader(self.bus, spec)
+
     def start_of(self, topic, partition=0):
         where = TopicPartition(self.bus.topic(topic), partition)
         with closing(clients.admin(self.bus)) as admin:
@@ -288,19 +304,23 @@ class Plant:
         with closing(clients.admin(self.bus)) as admin:
             admin.delete_records({TopicPartition(self.bus.topic(topic), n): -1 for n in range(partitions)})
 
-    def check(self):
-        """One alarm a sample, incidents that open and close in turn, and nothing that can't be recomputed."""
+    def check(self, recomputed=None):
+        """One alarm a sample, incidents that open and close in turn, and no difference from `verify`.
+
+        `recomputed` is how many alarms still have their inputs in Kafka, if not all do.
+        """
         counts = Counter((alarm["source"], alarm["time"]) for alarm in self.wait_for_alarms())
         lost, doubled = self.sent - set(counts), [key for key, n in counts.items() if n > (key in self.sent)]
         assert not lost and not doubled, (lost, doubled)
         open_now = {}
         for event in self.incidents():
-            assert open_now.get(event["source"]) == (
+            key = event["source"], event.get("kind")
+            assert recomputed or open_now.get(key) == (
                 None if event["event"] == "opened" else event["incident"]
             )
-            open_now[event["source"]] = None if event["event"] == "closed" else event["incident"]
+            open_now[key] = None if event["event"] == "closed" else event["incident"]
         report = verify(self.bus, [load_model(path) for path in self.models], Selection())
-        assert (report.differences, report.checked) == (0, len(self.sent)), report
+        assert (report.differences, report.checked) == (0, recomputed or len(self.sent)), report
 
     def learnt(self):
         """How often the calibration log adds each sample to V, less how often it takes it out, by label."""
