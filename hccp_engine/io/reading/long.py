@@ -15,6 +15,7 @@ from hccp_engine.io.reading.options import MAX_COLUMNS, ReadOptions
 from hccp_engine.io.reading.sheet import DATE_LIKE, CellError, Sheet, first, listing, matches
 from hccp_engine.io.reading.singles import Track
 from hccp_engine.io.tags import TAG_NAMES, VALUE_NAMES, TagPattern, as_unit, key
+from hccp_engine.names import fold
 
 _MOST_COLUMNS = 24
 _VALUE = re.compile(rf"{'|'.join(VALUE_NAMES)}|mean|avg|average|.*value.?")
@@ -207,7 +208,16 @@ def long_tracks(
         rows = _taken_apart(rows, TagPattern(options.tags), notes)
     if (count := rows["tag"].n_unique()) > MAX_COLUMNS:
         sensors.check_count(count)
+    rows = rows.with_columns(tag=_respelt(rows["tag"]))
     return [_track(own) for own in rows.partition_by("tag", maintain_order=True)]
+
+
+def _respelt(tags: pl.Series) -> pl.Series:
+    """A rare other spelling is a slip. One that is common is another tag, as `p` is beside `P`."""
+    counts = dict(tags.value_counts(sort=True).iter_rows())
+    usual = {fold(tag): tag for tag in reversed(counts)}
+    slips = {tag: usual[fold(tag)] for tag, count in counts.items() if 20 * count < counts[usual[fold(tag)]]}
+    return tags.replace(slips) if slips else tags
 
 
 def _taken_apart(rows: pl.DataFrame, pattern: TagPattern, notes: list[str]) -> pl.DataFrame:

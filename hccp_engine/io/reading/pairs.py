@@ -1,9 +1,9 @@
-"""Files in which each tag has a column of times of its own, to the left of its values."""
+"""Files in which each tag, or each group of tags, has a column of times of its own to the left of it."""
 
-import os
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,15 @@ from hccp_engine.errors import InputError
 from hccp_engine.io.reading import quality
 from hccp_engine.io.reading.numbers import holds_readings
 from hccp_engine.io.reading.options import ReadOptions
-from hccp_engine.io.reading.sheet import WITH_A_DAY, CellError, Sheet, first
+from hccp_engine.io.reading.sheet import (
+    LABEL_NAMES,
+    SOURCE_NAMES,
+    WITH_A_DAY,
+    CellError,
+    Sheet,
+    first,
+    matches,
+)
 from hccp_engine.io.reading.singles import Track
 from hccp_engine.io.reading.stated import stated_zone
 from hccp_engine.io.reading.times import Clock
@@ -21,94 +29,100 @@ from hccp_engine.io.tags import VALUE_NAMES, key
 _EPOCH = r"^\d{10}(\d{3})?([.,]\d+)?$"
 
 
-def paired_columns(sheet: Sheet, options: ReadOptions) -> list[int]:
-    """The columns of times, if the sheet is one block of columns repeated for each tag."""
-    if options.time_column or options.tag_column or not _holds_times(sheet, 0):
+class Block(NamedTuple):
+    """A column of times, and the columns that it times."""
+
+    time: int
+    values: list[int]
+    flag: int | None
+
+
+def timed_blocks(sheet: Sheet, options: ReadOptions) -> list[Block]:
+    """The blocks, or none if the sheet has one column of times for all, and perhaps other dates beside it."""
+    is_told = options.time_column or options.tag_column or options.source_column or options.label_column
+    if is_told or any(key(name) in SOURCE_NAMES + LABEL_NAMES for name in sheet.names):
         return []
-    width = next((i for i in range(1, min(len(sheet.names), 5)) if _holds_times(sheet, i)), 0)
-    if width < 2:
+    columns = [i for i, name in enumerate(sheet.names) if not matches(name, options.ignore)]
+    starts = [i for i in columns if _holds_times(sheet, i)]
+    if len(starts) < 2:
         return []
-    starts = [i for i in range(0, len(sheet.names) - 1, width) if sheet.is_plain(i) and sheet.text(i).count()]
-    is_regular = all(_holds_times(sheet, i) and holds_readings(sheet, i + 1) for i in starts)
-    # What else a block has is a flag or a gap, not a second reading.
-    extras = [i for start in starts for i in range(start + 2, min(start + width, len(sheet.names)))]
-    is_bare = all(quality.is_flag(sheet, i) or not sheet.mostly(i, r"[.,]\d*[1-9]") for i in extras)
+    blocks = [_block(sheet, *span) for span in pairwise([*starts, len(sheet.names)])]
+    cells = [sheet.text(start) for start in starts]
     # A date that stays the same for many rows, such as that of the last service, times no reading.
-    cells = (sheet.text(i).drop_nulls() for i in starts)
-    return (
-        starts
-        if is_regular and is_bare and len(starts) > 1 and all(2 * c.n_unique() > len(c) for c in cells)
-        else []
-    )
+    if not all(block.values for block in blocks) or any(2 * own.n_unique() <= own.count() for own in cells):
+        return []
+    ends = {own.is_not_null().arg_true()[-1] for own in cells}
+    return blocks if all(len(block.values) == 1 for block in blocks) or max(ends) > min(ends) + 2 else []
 
 
 def _holds_times(sheet: Sheet, column: int) -> bool:
-    return sheet.mostly(column, WITH_A_DAY) or (
-        "time" in key(sheet.names[column]) and sheet.mostly(column, _EPOCH)
-    )
+    if sheet.columns[column].dtype.is_float():
+        return False
+    is_named = "time" in key(sheet.names[column])
+    return sheet.mostly(column, f"{WITH_A_DAY}|{_EPOCH}" if is_named else WITH_A_DAY)
 
 
-def paired_tracks(
-    sheet: Sheet, starts: Sequence[int], options: ReadOptions, clock: Clock, notes: list[str]
+def _block(sheet: Sheet, start: int, end: int) -> Block:
+    flags = [i for i in range(start + 2, end) if quality.is_named(sheet.names[i])]
+    filled = [
+        i for i in range(start + 1, end) if i == start + 1 or (i not in flags and sheet.filled(i).any())
+    ]
+    values = [i for i in filled if holds_readings(sheet, i)]
+    return Block(start, values, flags[0] if len(flags) == len(values) == 1 else None)
+
+
+def block_tracks(
+    sheet: Sheet, blocks: Sequence[Block], options: ReadOptions, clock: Clock, notes: list[str]
 ) -> list[Track]:
-    notes.append("each tag has its own column of times")
-    blocks = [_block(sheet, start) for start in starts]
-    rows = pl.concat(block.select("when", "line", tag=pl.lit(str(i))) for i, block in enumerate(blocks))
+    notes.append("tags have their own columns of times; --time-column names one for all")
+    timed = [_timed_rows(sheet, block) for block in blocks]
+    rows = pl.concat(own.with_columns(block=pl.lit(str(i))) for i, own in enumerate(timed))
+    clock = clock.as_stated(stated_zone(sheet, [blocks[0].time], options))
     # All columns are read as one, so that any can show the order of day and month.
     try:
-        times = clock.as_stated(stated_zone(sheet, starts[:1], options)).read(
-            rows["when"], notes, rows["tag"]
-        )
+        times = clock.read(rows["when"], notes, rows["block"])
     except CellError as error:
         raise InputError(f"line {rows['line'][error.row]}: {error}") from None
-    has_flag = {
-        i: i + 2
-        for i in starts
-        if starts[1] > 2 and i + 2 < len(sheet.names) and quality.is_named(sheet.names[i + 2])
-    }
-    flags = quality.bad_rows(sheet, list(has_flag.values()), notes)
-    ends = pairwise(np.cumsum([0, *map(len, blocks)]))
-    nothing = pl.lit(None, pl.String)
-    tracks = []
-    for start, name, block, (a, b) in zip(starts, _names(sheet, starts, options), blocks, ends, strict=True):
-        bad = flags[has_flag[start]][block["index"].to_numpy()] if start in has_flag else False
-        tracks.append(
-            Track(name, block.with_columns(source=nothing, time=times[a:b], label=nothing, bad=bad))
-        )
+    flags = quality.bad_rows(sheet, [block.flag for block in blocks if block.flag is not None], notes)
+    names, nothing, tracks = iter(_names(sheet, blocks, options)), pl.lit(None, pl.String), []
+    for block, own, (a, b) in zip(blocks, timed, pairwise(np.cumsum([0, *map(len, timed)])), strict=True):
+        bad = False if block.flag is None else flags[block.flag][own["index"].to_numpy()]
+        shared = own.with_columns(source=nothing, time=times[a:b], label=nothing, bad=bad)
+        tracks += [
+            Track(next(names), shared.with_columns(cell=sheet.columns[i][own["index"]])) for i in block.values
+        ]
     return tracks
 
 
-def _block(sheet: Sheet, start: int) -> pl.DataFrame:
-    """The rows of one tag, without what stands above its first time or below its last."""
-    rows = pl.DataFrame({"when": sheet.text(start), "cell": sheet.columns[start + 1], "line": sheet.lines})
+def _timed_rows(sheet: Sheet, block: Block) -> pl.DataFrame:
+    """A block's rows, without what stands above its first time or below its last."""
+    rows = pl.DataFrame({"when": sheet.text(block.time), "line": sheet.lines})
     timed = rows["when"].str.contains(f"{WITH_A_DAY}|{_EPOCH}").fill_null(False)
     inside = timed.cum_max() & timed.cum_max(reverse=True)
-    if (row := first(inside & ~timed & sheet.text(start + 1).str.contains(r"^[-+]?\d"))) is not None:
-        raise InputError(
-            f"line {sheet.lines[row]}: the reading in column {start + 2} has no time; fill it in"
-        )
+    if (row := first(inside & ~timed & sheet.text(block.values[0]).str.contains(r"^[-+]?\d"))) is not None:
+        raise InputError(f"line {sheet.lines[row]}: the reading in column {block.values[0] + 1} has no time")
     return rows.with_row_index().filter(timed)
 
 
-def _names(sheet: Sheet, starts: Sequence[int], options: ReadOptions) -> list[str]:
+def _names(sheet: Sheet, blocks: Sequence[Block], options: ReadOptions) -> list[str]:
     """Each tag's name, which may stand over its times, over its values, in both or in the row above."""
-    times, values = ([sheet.names[i + step] for i in starts] for step in (0, 1))
+    pairs = [(block.time, i) for block in blocks for i in block.values]
+    times, values = ([sheet.names[pair[side]] for pair in pairs] for side in (0, 1))
     if set(values) & set(options.sensors or ()):
         return values
     above = [
-        [row[i].strip() or row[i + 1].strip() for i in starts]
-        for row in sheet.above
-        if len(row) > starts[-1] + 1
+        [row[t].strip() or row[v].strip() for t, v in pairs] for row in sheet.above if len(row) > pairs[-1][1]
     ]
-    shared = [
-        value if value in time else re.sub(r"[\W_]+\w*$|[\W_]+$", "", os.path.commonprefix([time, value]))  # noqa: RUF071
-        for time, value in zip(times, values, strict=True)
-    ]
-    for names in (shared, values, times, *reversed(above)):
-        if (
-            all(names)
-            and len(set(names)) == len(names)
-            and not any(re.sub(r"\d", "", key(name)) in VALUE_NAMES for name in names)
-        ):
+    for names in (list(map(_shared_start, times, values)), values, times, *reversed(above)):
+        is_general = any(re.sub(r"\d", "", key(name)) in VALUE_NAMES for name in names)
+        if all(names) and len(set(names)) == len(names) and not is_general:
             return names
     raise InputError("each tag has its own column of times, but no name; put one over each column of values")
+
+
+def _shared_start(time: str, value: str) -> str:
+    """The whole words that both names start with: `flow` of `flow Time` and `flow Value`."""
+    words = zip(*(re.findall(r"[^\W_]+|[\W_]", name) for name in (time, value)), strict=False)
+    return "".join(word for _, word in takewhile(lambda pair: key(pair[0]) == key(pair[1]), words)).rstrip(
+        " _.:-/(["
+    )

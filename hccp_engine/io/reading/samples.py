@@ -18,7 +18,7 @@ from hccp_engine.io.reading.formats import read_sheet
 from hccp_engine.io.reading.long import long_layout, long_tracks
 from hccp_engine.io.reading.numbers import Readings, read_numbers
 from hccp_engine.io.reading.options import ReadOptions
-from hccp_engine.io.reading.pairs import paired_columns, paired_tracks
+from hccp_engine.io.reading.pairs import block_tracks, timed_blocks
 from hccp_engine.io.reading.rieth import rieth_columns, rieth_rows
 from hccp_engine.io.reading.rows import elapsed_column, read_times, sources_and_labels
 from hccp_engine.io.reading.sheet import CellError, Sheet, matches
@@ -56,9 +56,9 @@ def read_samples(path: Path, options: ReadOptions, clock: Clock, notes: list[str
     if tep.is_run(path):
         return _tep_run(path, options, notes)
     sheet = read_sheet(path, options, notes)
-    if starts := paired_columns(sheet, options):
+    if blocks := timed_blocks(sheet, options):
         return read_tracks(
-            paired_tracks(sheet, starts, options, clock, notes), sheet.separator, options, notes
+            block_tracks(sheet, blocks, options, clock, notes), sheet.separator, options, notes
         )
     units = stated_units(sheet)
     rieth = [] if options.time_column else rieth_columns(sheet)

@@ -1,9 +1,13 @@
 """Historians' and loggers' exports, kind by kind. Each holds the same 60 samples of a fan."""
 
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
+from support import fuzz_reader
 from support.files import iso, read, write
 
 from hccp_engine import InputError, read_table
@@ -72,6 +76,13 @@ FAN = {
     "pairs under their tags": wide(
         "airflow,,,current,,,speed,,\nTime,Value,Quality,Time,Value,Quality,Time,Value,Quality",
         lambda i, t, a, b, c: f"{t},{a},Good,{t},{b},Good,{t},{c},Good",
+    ),
+    "pairs, named in both": wide(
+        "#,airflow Time,airflow Y,Current_time,current_Y,speed [t],speed [y]",
+        lambda i, t, a, b, c: f"{i},{t},{a},{t},{b},{t},{c}",
+    ),
+    "long, with a tag in other letters": long(
+        "time,tag,value", lambda t, tag, v, i, j: f"{t},{tag.upper() if i == 7 else tag},{v}"
     ),
     "counter": plus("Scan", lambda i: 9000 + i),
     "running total": plus("Odo", lambda i: round(VALUES[: i + 1, 0].sum(), 1)),
@@ -177,6 +188,14 @@ def test_a_slow_tag_is_held_and_every_sets_the_interval(tmp_path):
         np.testing.assert_array_equal(table.values[:30, 0], VALUES[::2, 0])
 
 
+def test_groups_of_tags_with_times_of_their_own(tmp_path):
+    def line(i, t, a, b, c):
+        return f"{t},{a},{b}," + (f"{TIMES[3 * i]},{VALUES[3 * i, 2]}" if i < 20 else ",")
+
+    table = read(tmp_path, wide("time,airflow,current,time,speed", line))
+    assert_fan(table, values=np.c_[VALUES[:, :2], VALUES[::3, 2].repeat(3)])
+
+
 def test_a_fleet_by_a_column_or_by_a_pattern(tmp_path):
     by_column = long("time,device,field,value", lambda t, tag, v, **_: f"{t},a,{tag},{v}\n{t},b,{tag},0")
     by_name = long("time,tag,value", lambda t, tag, v, **_: f"{t},s/a/{tag},{v}\n{t},s/b/{tag},0")
@@ -268,3 +287,18 @@ def test_the_hour_that_repeats_in_a_long_file(tmp_path):
 def test_label_lists_with_other_column_names(tmp_path, log, options):
     table = read(tmp_path, FAN["long"], source="fan", labels=write(tmp_path, log, "log.csv"), **options)
     assert table.labels.tolist() == ["normal"] * 50 + ["rub"] * 10
+
+
+@pytest.mark.parametrize(
+    "count", [200, pytest.param(5_000, marks=[pytest.mark.chaos, pytest.mark.timeout(1_800)])]
+)
+def test_damaged_files_are_read_or_refused_within_caps_on_memory_and_time(tmp_path, count):
+    files = [write(tmp_path, text, f"{i}.csv") for i, text in enumerate(FAN.values())]
+    frame = pl.read_csv(FAN["long"].encode(), try_parse_dates=True)
+    frame.write_parquet(tmp_path / "a.parquet")
+    frame.write_excel(tmp_path / "a.xlsx")
+    command = [sys.executable, fuzz_reader.__file__, "0", str(count), *files, *sorted(tmp_path.glob("a.*"))]
+    result = subprocess.run(command, capture_output=True, text=True)
+    last = result.stdout.splitlines()[-1]
+    assert result.returncode == 0, f"case {last}: {result.stderr}"
+    assert count / 10 < int(last.split()[1]) < count
