@@ -20,7 +20,7 @@ from hccp_engine.times import duration_text, iso_time
 from hccp_ingest.formats.registry import Registry
 from hccp_ingest.mapping import Plan, Route
 from hccp_ingest.records import NAMED, ROW, VERSION, Parcel
-from hccp_ingest.share import Share
+from hccp_ingest.share import CONFLICT, Share
 from hccp_ingest.sorter import Batch, Sorter
 from hccp_ingest.topics import SHARES
 from hccp_ingest.windows import Made
@@ -93,6 +93,8 @@ def describe(plan: Plan, registry: Registry | None, partitions: list[list[Any]])
         f"Readings: {counts['matched']:,} matched, {unmatched:,} unmatched, {counts['late']:,} late (see "
         "--wait)."
     )
+    if counts["conflict"]:
+        yield f"Beware: {counts['conflict']:,} {CONFLICT}"
     if counts["no_birth"]:
         yield f"{counts['no_birth']:,} have only a Sparkplug alias, whose birth is not among these records."
     for route in plan.routes:

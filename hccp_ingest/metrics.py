@@ -40,6 +40,7 @@ class Metrics:
         self.skipped = counter("skipped_records", "Records that retention deleted before they were read.")
         self._readings = counter("readings", "Readings, by whether they found a sensor.", "outcome", OUTCOMES)
         self._late = counter("late_readings", "Matched readings that came after their sample was made.")
+        self._conflicts = counter("conflicting_readings", "Readings unlike another of their sensor and time.")
         self.samples = counter("samples", "Samples written.", "prefix", prefixes)
         self.silences = counter("silences", "Times that a source went silent.", "prefix", prefixes)
         self.restarts = counter("restarts", "Times that the instance started afresh after a failure.")
@@ -56,6 +57,7 @@ class Metrics:
 
     def count(self, readings: Tally[str]) -> None:
         self._late.inc(readings["late"])
+        self._conflicts.inc(readings["conflict"])
         for outcome in OUTCOMES:
             self._readings.labels(outcome).inc(readings[outcome])
 

@@ -26,6 +26,13 @@ _ELSEWHERE, _UNMATCHED, _UNBORN, _NO_ROOM = -1, -2, -3, -4
 _DROPPED = {_UNMATCHED: "unmatched", _UNBORN: "no_birth", _NO_ROOM: "over_limit"}
 
 
+CONFLICT = (
+    "differ from another of the same source, sensor and time. If several machines pass for one source, "
+    "name the "
+    "field that tells them apart in the mapping file."
+)
+
+
 class _Origin(Struct, array_like=True):
     """What a Sparkplug node or device has announced: each tag, and the tag and signed width of each alias."""
 
@@ -82,8 +89,8 @@ class Share:
         made = [windows.close(self._released, self.watermark.value) for windows in self.windows]
         self._released = self.watermark.value
         for windows in self.windows:
-            self.counts["late"] += windows.late
-            windows.late = 0
+            self.counts += windows.counts
+            windows.counts.clear()
         return [each for each in made if len(each.times)]
 
     def dump(self) -> bytes:

@@ -4,6 +4,7 @@ A reading shows where its source's clock stood when it arrived, and so when its 
 `wait` after that, or `wait` after a reading of a later tick has arrived, whichever is sooner.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -44,12 +45,13 @@ class Windows:
     """The open ticks and the held values of one route's sources.
 
     Attributes:
-        late: how many readings have come after their tick closed, for the owner to take and reset.
+        counts: readings that were `late`, and that were in `conflict` with another of their sensor and time.
+            The owner takes and resets them.
     """
 
     def __init__(self, route: Route, wait: int) -> None:
         self.route, self._wait = route, wait
-        self.late = 0
+        self.counts = Counter[str]()
         self.names: list[str] = []
         self._slots: dict[str, int] = {}
         self._assembler = route.assembler()
@@ -101,6 +103,7 @@ class Windows:
         closing, self._open = (rows[ready], rows[~ready]) if ready.any() else (rows[:0], rows)
         readings = Readings(*(closing[column] for column in ("source", "sensor", "time", "value")))
         samples = self._assembler.add(readings, counted=closing["counted"])
+        self.counts["conflict"] += _conflicts(readings)
         self._undo_leaps()
         if len(self._open) > 2 * self._thinned:
             self._thin()
@@ -124,7 +127,7 @@ class Windows:
         )
         # A key frame repeats each value with the time at which it last changed. That is no late reading.
         late = new[counted > new["counted"]]
-        self.late += int(
+        self.counts["late"] += int(
             (late["time"] != self._assembler.sensors["time"][late["source"], late["sensor"]]).sum()
         )
         self._heard["closed"], new["counted"] = closed, counted
@@ -203,6 +206,13 @@ class Windows:
         rows = np.frombuffer(stored["open"], OPEN).copy()
         rows["source"], rows["sensor"] = slots[rows["source"]], place[rows["sensor"]]
         self._open = rows[(rows["source"] >= 0) & (rows["sensor"] >= 0)]
+
+
+def _conflicts(readings: Readings) -> int:
+    """Different values of one sensor at one time are the sign that several machines pass for one source."""
+    order = np.lexsort(readings[:3])
+    same = np.all([np.diff(column[order]) == 0 for column in readings[:3]], axis=0)
+    return int((same & (np.abs(np.diff(readings.values[order])) > 0)).sum())
 
 
 def _positions(names: Sequence[str], among: Sequence[str]) -> NDArray[np.int64]:

@@ -31,7 +31,7 @@ from hccp_ingest.keeper import Keeper
 from hccp_ingest.mapping import Plan
 from hccp_ingest.metrics import Metrics
 from hccp_ingest.records import NAMED, PARCEL_KEY, ROW, VERSION, Parcel
-from hccp_ingest.share import Share
+from hccp_ingest.share import CONFLICT, Share
 from hccp_ingest.sorter import Batch, Sorter
 from hccp_ingest.tags import share_of
 from hccp_ingest.topics import READINGS, SHARES
@@ -111,7 +111,9 @@ class Worker:
         self._restoring: Iterator[None] | None = None
         self._held_up: str | None = None
         self._silent: dict[int, set[str]] = {}
-        self._beats, self._steps, self._surveys, self._aborts = (Every(clock) for _ in range(4))
+        self._beats, self._steps, self._surveys, self._aborts, self._warnings = (
+            Every(clock) for _ in range(5)
+        )
         self._trims, self._hurry, self._backed_up = True, False, False
 
     @property
@@ -209,6 +211,8 @@ class Worker:
             sent.update(keeper.advance(outbox, _STEP_VALUES // len(self._keepers)))
             readings += keeper.share.counts
             keeper.share.counts.clear()
+        if readings["conflict"] and self._warnings.due(600):
+            log.warning("%d readings %s", readings["conflict"], CONFLICT)
         if saver := next((keeper for keeper in self._keepers if keeper.wants_snapshot()), None):
             saver.save(outbox)
             outbox.afterwards.append(lambda: self._trim(saver))

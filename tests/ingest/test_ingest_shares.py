@@ -74,6 +74,15 @@ def test_a_key_frame_with_old_times_is_not_late():
     assert (samples["fan", 80], live.fan.counts["late"]) == ([80, 7, None], 0)
 
 
+def test_machines_that_pass_for_one_source_are_noticed():
+    live = Live()
+    live.read(
+        [reading("flow", 0, 1), reading("flow", 0, 1), reading("flow", 0, 2), reading("speed", 0, 3)],
+        idle_until=99,
+    )
+    assert live.fan.counts["conflict"] == 1
+
+
 def test_a_slow_partition_holds_the_samples_back():
     live = Live(partitions=2)
     assert not live.read([reading("flow", 0, 1)], idle_until=500)

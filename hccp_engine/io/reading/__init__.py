@@ -138,24 +138,25 @@ def _joined(
 def _labels(
     rows: pl.DataFrame, wanted: NDArray[np.bool_], options: ReadOptions, clock: Clock, notes: list[str]
 ) -> pl.Series:
-    labels, assume_normal = rows["label"], options.assume_normal
+    labels = rows["label"]
+    assumed = np.full(len(rows), bool(options.assume_normal))
     if options.labels is not None:
         with _about(Path(options.labels), notes) as said:
             intervals = read_intervals(Path(options.labels), options, clock, rows["source"].unique(), said)
             if (rows["source"] == DEFAULT_SOURCE).all() and intervals["source"].n_unique() == 1:
                 intervals = intervals.with_columns(source=pl.lit(DEFAULT_SOURCE))
             labels = apply_intervals(rows, intervals, said)
-        if assume_normal is None:
-            lists_normal = fold(options.normal_label) in map(fold, intervals["label"])
-            assume_normal = not lists_normal and rows["label"].count() == 0
-            if assume_normal and (outside := labels.filter(wanted).null_count()):
+        if options.assume_normal is None and fold(options.normal_label) not in map(fold, intervals["label"]):
+            in_bare_file = rows.select(pl.col("label").count().over("file") == 0).to_series()
+            assumed = (in_bare_file & labels.is_null()).to_numpy()
+            if outside := int((assumed & wanted).sum()):
                 notes.append(
                     f"took the {counted(outside, 'row')} outside every interval as "
                     f"{options.normal_label!r}; --no-assume-normal leaves them unlabelled"
                 )
-    if assume_normal:
+    if assumed.any():
         _check_normal(labels, options.normal_label)
-        labels = labels.fill_null(options.normal_label)
+        labels = labels.set(pl.Series(assumed) & labels.is_null(), options.normal_label)
     if 0 < (unlabelled := labels.filter(wanted).null_count()) < wanted.sum():
         notes.append(f"no label on {unlabelled:,} of {wanted.sum():,} rows")
     return one_spelling(labels, [*options.classes, options.normal_label])

@@ -22,8 +22,8 @@ class ReadOptions:
         classes: known class names, whose letter case is preferred to the file's.
         normal_label: the class of normal running.
         labels: a file of intervals (start, end, label and maybe source) that label the rows.
-        assume_normal: whether unlabelled rows are normal. By default they are only if the rows have no
-            labels of their own and `labels` lists nothing but faults.
+        assume_normal: whether unlabelled rows are normal. By default they are only if their file has no
+            labels of its own and `labels` lists nothing but faults.
         since, before: keep the rows with `since <= time < before`.
         source: the source of files that have no column of sources.
         source_column, time_column, label_column: the names of those columns.

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from support.files import read, write
 
-from hccp_engine import InputError
+from hccp_engine import InputError, read_table
 
 SAMPLES = "source,time,a\n" + "".join(
     f"{source},2026-04-{day} {hour}:00,1\n" for source in "xy" for day in (13, 14) for hour in (10, 11)
@@ -50,6 +50,13 @@ def test_intervals_correct_the_files_own_labels(tmp_path):
     log = write(tmp_path, "start,end,label\n1,1,LEAK\n", "log.csv")
     table = read(tmp_path, "time,label,a\n0,leak,1\n1,normal,1\n2,,1\n3,leak,1\n", labels=log)
     assert table.labels.tolist() == ["leak", "leak", None, "leak"]
+
+
+def test_each_file_without_labels_of_its_own_is_normal_outside_the_faults(tmp_path):
+    history = write(tmp_path, "time,a\n0,1\n1,1\n", "history.csv")
+    export = write(tmp_path, "time,label,a\n2,jam,1\n3,,1\n", "export.csv")
+    log = write(tmp_path, "start,end,label\n1,1,leak\n", "log.csv")
+    assert read_table(history, export, labels=log).labels.tolist() == ["normal", "leak", "jam", None]
 
 
 def test_known_spellings_win(tmp_path):
