@@ -70,6 +70,10 @@ class Inputs:
                 each.feed.take(count)
                 batch.records += count
         for each in self._inputs:
+            each.feed.gives_way, each.feed.waits_for = (
+                horizon is not None and each.clock > horizon,
+                batch.obstacle or "",
+            )
             if each.mark and self._has_passed(each.feed, each.mark[0]):
                 each.clock, each.mark = max(each.clock, each.mark[1]), None
             each.feed.note = str(each.clock)

@@ -84,10 +84,14 @@ class Sorter:
         Returns:
             How many records were read, and the clock after them.
         """
-        formats, count, self._now = [], 0, now
+        formats, count, odd, self._now = [], 0, 0, now
         for record in records:
-            arrival = record.timestamp
-            arrival = clock if arrival < clock else arrival if arrival < now else max(now, clock)
+            if 0 < (arrival := record.timestamp) <= now:
+                arrival, odd = clock if arrival < clock else arrival, 0
+            else:
+                # One stamp from the future, or none, says nothing. If all are so, the time of reading must
+                # do.
+                arrival, odd = max(now, clock) if odd or count + 1 == len(records) else clock, odd + 1
             try:
                 found = self._decode(record)
                 formats.append(found.format)

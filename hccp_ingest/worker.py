@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from kafka.errors import KafkaError
@@ -17,13 +17,14 @@ from kafka.errors import KafkaError
 from consumers.clock import SYSTEM_CLOCK, Clock, Every
 from consumers.ops.endpoints import Health
 from consumers.ops.supervisor import keep_running
+from consumers.pacer import Pacer
 from consumers.transport.cluster import Cluster
 from consumers.transport.group import GroupSpec
 from consumers.transport.outbox import Outbox
 from consumers.transport.session import Session
 from hccp_bus.reader import Cursor
 from hccp_bus.settings import Settings
-from hccp_bus.topics import REJECTED, SENSORS, partition_counts
+from hccp_bus.topics import REJECTED
 from hccp_ingest import records
 from hccp_ingest.formats.registry import Registry
 from hccp_ingest.inputs import Inputs
@@ -38,8 +39,9 @@ from hccp_ingest.topics import READINGS, SHARES
 
 log = logging.getLogger(__name__)
 
-_STEP_READINGS = 50_000
-_STEP_VALUES = 150_000
+# The pacer counts samples. For each that it allows, a step reads this many readings and writes this many
+# values.
+_READINGS_EACH, _VALUES_EACH = 8, 24
 # A transaction has its price whatever it holds, so a trickle of records is gathered for a while.
 _GATHER_SECONDS, _PLENTY = 0.25, 20_000
 _SURVEY_SECONDS = 2
@@ -65,9 +67,14 @@ def run(bus: Settings, job: Job, metrics: Metrics, health: Health, stop: threadi
     # Records pile up by the hundred thousand and hold no cycles, so looking for those would be wasted.
     gc.freeze()
     gc.set_threshold(200_000)
-    sorter = Sorter(job.plan, job.registry)
+    sorter, pacer = Sorter(job.plan, job.registry), Pacer(SYSTEM_CLOCK, _VALUES_EACH)
+
+    def on_failure() -> None:
+        metrics.restarts.inc()
+        pacer.note_failure()
+
     keep_running(
-        lambda stack: Worker(stack, bus, job, sorter, metrics, health), health, stop, metrics.restarts.inc
+        lambda stack: Worker(stack, bus, job, sorter, pacer, metrics, health), health, stop, on_failure
     )
 
 
@@ -86,18 +93,15 @@ class Worker:
         bus: Settings,
         job: Job,
         sorter: Sorter,
+        pacer: Pacer,
         metrics: Metrics,
         health: Health,
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self._bus, self._job, self._sorter, self._metrics, self._clock = bus, job, sorter, metrics, clock
-        partition_counts(bus, (READINGS, REJECTED))
-        for route in job.plan.routes:
-            partition_counts(replace(bus, prefix=route.prefix), [SENSORS])
+        self._pacer = pacer
         self._cluster = stack.enter_context(closing(Cluster(bus)))
-        self._cursor = stack.enter_context(closing(Cursor(bus)))
-        for topic in job.topics:
-            self._cluster.partitions(topic)
+        self._cursor = stack.enter_context(closing(Cursor(bus, bulk=True)))
         spec = GroupSpec(
             name=bus.topic("ingest"),
             reads=[*job.topics, READINGS],
@@ -105,7 +109,7 @@ class Worker:
             session_timeout=job.session_timeout,
             poll_interval=job.poll_interval,
         )
-        self._session = Session(stack, bus, self._cluster, spec, self._assigned, clock)
+        self._session = Session(stack, bus, self._cluster, spec, self._assigned, clock, health.watchdog)
         self._inputs: Inputs | None = None
         self._keepers: list[Keeper] = []
         self._restoring: Iterator[None] | None = None
@@ -137,19 +141,26 @@ class Worker:
             return
         if is_beat:
             self._inputs.mark_ends()
-        outbox = Outbox()
-        batch = self._inputs.read(self._sorter, _STEP_READINGS, self._horizon())
-        if batch.records or is_beat:
-            self._pass_on(outbox, batch, self._inputs)
-        self._advance(outbox)
-        self._session.commit(outbox)
-        self._backed_up = any(keeper.unsent or keeper.feed.waiting for keeper in self._keepers)
-        self._hurry = self._backed_up or len(batch) >= _STEP_READINGS / 2
+        batch = self._transact(self._inputs, is_beat)
         if batch.obstacle and batch.obstacle != self._held_up:
             log.warning("%s", batch.obstacle)
         self._held_up = batch.obstacle
         if self._surveys.due(_SURVEY_SECONDS):
             self._survey(self._inputs)
+
+    def _transact(self, inputs: Inputs, is_beat: bool) -> Batch:
+        outbox, began, most = Outbox(), self._clock.monotonic(), self._pacer.samples
+        batch = inputs.read(self._sorter, most * _READINGS_EACH, self._horizon())
+        if batch.records or is_beat:
+            self._pass_on(outbox, batch, inputs)
+        self._advance(outbox, most * _VALUES_EACH)
+        self._save_one(outbox)
+        self._session.commit(outbox)
+        self._backed_up = any(keeper.unsent or keeper.feed.waiting for keeper in self._keepers)
+        self._hurry = self._backed_up or len(batch) >= most * _READINGS_EACH / 2
+        if self._hurry:
+            self._pacer.note_batch(most, self._clock.monotonic() - began, outbox.size())
+        return batch
 
     def _assigned(self) -> None:
         job, group = self._job, self._session.group
@@ -205,17 +216,14 @@ class Worker:
 
         outbox.afterwards.append(count)
 
-    def _advance(self, outbox: Outbox) -> None:
+    def _advance(self, outbox: Outbox, values: int) -> None:
         sent, readings = Counter[str](), Counter[str]()
         for keeper in self._keepers:
-            sent.update(keeper.advance(outbox, _STEP_VALUES // len(self._keepers)))
+            sent.update(keeper.advance(outbox, values // len(self._keepers) + 1))
             readings += keeper.share.counts
             keeper.share.counts.clear()
         if readings["conflict"] and self._warnings.due(600):
             log.warning("%d readings %s", readings["conflict"], CONFLICT)
-        if saver := next((keeper for keeper in self._keepers if keeper.wants_snapshot()), None):
-            saver.save(outbox)
-            outbox.afterwards.append(lambda: self._trim(saver))
 
         def count() -> None:
             self._metrics.count(readings)
@@ -224,7 +232,15 @@ class Worker:
 
         outbox.afterwards.append(count)
 
+    def _save_one(self, outbox: Outbox) -> None:
+        keeper = next((keeper for keeper in self._keepers if keeper.wants_snapshot()), None)
+        if keeper and self._pacer.may_snapshot():
+            self._pacer.note_snapshot(committed=False)
+            keeper.save(outbox)
+            outbox.afterwards.append(lambda: self._trim(keeper))
+
     def _trim(self, keeper: Keeper) -> None:
+        self._pacer.note_snapshot(committed=True)
         try:
             if self._trims:
                 self._cluster.delete_before(keeper.feed.partition, keeper.base)

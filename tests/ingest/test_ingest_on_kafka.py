@@ -31,7 +31,8 @@ _LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 RESTLESS = (
     HCCP[0],
     "-c",
-    "from hccp_ingest import keeper, worker; keeper._SNAPSHOT_SECONDS = 0.7; worker._STEP_VALUES = 200\n"
+    "from consumers import pacer; from hccp_ingest import keeper, worker\n"
+    "keeper._SNAPSHOT_SECONDS = 0.7; worker._VALUES_EACH = 1; pacer._MOST_SAMPLES = 200\n"
     "from hccp_cli.main import main; main()",
 )
 

@@ -83,6 +83,12 @@ def test_machines_that_pass_for_one_source_are_noticed():
     assert live.fan.counts["conflict"] == 1
 
 
+def test_one_kafka_timestamp_from_the_future_does_not_move_its_partitions_clock():
+    live = Live()
+    live.read([reading("flow", 0, 1), reading("flow", 10, 2, delay=10**9), reading("flow", 20, 3)])
+    assert live.clocks == [START + 20_000]
+
+
 def test_a_slow_partition_holds_the_samples_back():
     live = Live(partitions=2)
     assert not live.read([reading("flow", 0, 1)], idle_until=500)
