@@ -68,6 +68,7 @@ class Fleet:
         """The member's CPU time: microseconds a sample, and its share of a core when idle."""
         self.send(self.names, range(2))
         self._drain()
+        time.sleep(15)  # Each new source is reported at once, and only this once.
         before = self.member.cpu_seconds()
         self.send(self.names, range(2, _ROUNDS))
         self._drain()
@@ -110,7 +111,9 @@ def browse(fleet: Fleet) -> None:
                 page.locator("#rows tbody tr").first.wait_for()
                 marks.append(time.monotonic())
                 fleet.send([name], range(_ROUNDS, _ROUNDS + 40), shift=6)
-                seen = "name => [...document.querySelectorAll('tr.new')].some(row => row.innerText.includes(name))"
+                seen = (
+                    "name => [...document.querySelectorAll('tr.new')].some(r => r.innerText.includes(name))"
+                )
                 page.wait_for_function(seen, arg=name)
                 marks.append(time.monotonic())
                 page.locator("tr.new", has_text=name).locator("a[data-row]").first.click()

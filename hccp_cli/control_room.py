@@ -71,6 +71,7 @@ def read_board(bus: Settings) -> "Board":
     board = Board(bus.format)
     with Reader(bus, BOARD) as reader:
         board.load(reader.catch_up())
+    board.check_format()
     return board
 
 
@@ -91,6 +92,7 @@ def read_incidents(bus: Settings) -> "Board":
         if board.model:
             reader.rewind(_RECENT_EVENTS)
         take_events(board, list(reader.catch_up()), bus.format, now())
+    board.check_format()
     follow_clock(board, now())
     return board
 

@@ -33,6 +33,7 @@ RECENT_REJECTIONS = 500
 
 _ASK_EVERY_SECONDS, _AWAY_SECONDS = 1, 6
 _BUSY_SECONDS = 20
+_NEW_CLASS_MS = 3_600_000
 _MEMBER_GONE_MS = 6 * MEMBER_EVERY_SECONDS * 1000
 
 
@@ -70,9 +71,9 @@ class Plant:
         """Normal running, and then the faults by name."""
         model = self.board.model
         names = [*(model.classes if model else ()), *(name for m in self.members() for name in m.classes)]
-        names += [
-            each.label for each in self.board.all(LabelState) if each.state == "accepted" and each.label
-        ]
+        # A member tells of a new class only once it has scored a sample with it.
+        lately = [each for each in self.board.all(LabelState) if each.at > now() - _NEW_CLASS_MS]
+        names += [each.label for each in lately if each.state == "accepted" and each.label]
         return [*names[:1], *sorted(set(names) - set(names[:1]), key=str.casefold)]
 
     @contextmanager
@@ -123,6 +124,7 @@ class Plant:
         stack.callback(self._close_history)
         board = Board(self.bus.format)
         self._take(board, reader.catch_up())
+        board.check_format()
         board.version += self.board.version
         self.board, self._failure, rounds = board, "Kafka is away.", 0
         while not stop.is_set():

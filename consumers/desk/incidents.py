@@ -1,6 +1,5 @@
 """How an incident's state follows from its events, the clock and what people do."""
 
-from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -8,7 +7,6 @@ from msgspec.structs import asdict, replace
 from hccp_bus.codecs import codec
 from hccp_bus.desk.board import Board
 from hccp_bus.desk.messages import Ending, IncidentState, Maintenance, Step
-from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Incident
 from hccp_bus.settings import Format
 
@@ -62,7 +60,7 @@ def take_events(board: Board, records: list[Any], format: Format, now: int) -> N
     shelved = {_alarm(each): each for each in board.all(IncidentState) if (each.shelved_until or 0) > now}
     current = {(each.source, each.kind): name for name, each in board.open.items()}
     for record in records:
-        with suppress(Unreadable):
+        with board.reading():
             event = codec.decode(record.value, Incident, format)
             known = board.get(IncidentState, event.incident)
             if known is None:

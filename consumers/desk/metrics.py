@@ -43,6 +43,12 @@ class DeskMetrics(Collector):
             for state in OPEN_STATES:
                 counts.add_metric([kind, state], tally[kind, state])
         yield counts
+        meaning = "Open incidents of the plant, by likeliest fault or `unknown`."
+        faults = GaugeMetricFamily("hccp_desk_faults", meaning, labels=["fault"])
+        likely = Counter(diagnosis(each) for each in incidents if each.kind == "process")
+        for name in {"unknown", *likely}:
+            faults.add_metric([name], likely[name])
+        yield faults
         lately = self._clock.now() * 1000 - _BRIEF_MS
         incidents += [
             each for each in board.all(IncidentState) if each.raised > lately and _unseen(each, board)

@@ -1,7 +1,7 @@
 """The board and the fleet in memory: the latest record of each key of a compacted topic."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 from hccp_bus.codecs import codec
@@ -13,7 +13,7 @@ from hccp_bus.desk.messages import (
     ModelCard,
     SourceState,
 )
-from hccp_bus.errors import Unreadable
+from hccp_bus.errors import BusError, Unreadable
 from hccp_bus.settings import Format
 
 Item = TypeVar("Item", bound=BoardRecord | FleetRecord)
@@ -54,6 +54,7 @@ class Board:
         self._unwritten: dict[bytes, Any] = {}
         self.open: dict[str, IncidentState] = {}
         self.version = 0
+        self._misread: str | None = None
 
     @property
     def model(self) -> ModelCard | None:
@@ -75,9 +76,22 @@ class Board:
                 tag, _, name = (record.key or b"").decode(errors="replace").partition("/")
                 self._set(tag, name, None)
             else:
-                with suppress(Unreadable):
+                with self.reading():
                     item = self._decode(record.value)
                     self._set(_tag(type(item)), name_of(item), item)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Pass over a record that can't be read."""
+        try:
+            yield
+        except Unreadable as why:
+            self._misread = str(why) if why.kind == "malformed" else self._misread
+
+    def check_format(self) -> None:
+        """With the wrong `--format` nothing is read, which must not pass for a plant with no incident."""
+        if self._misread and not any(self._items.values()):
+            raise BusError(self._misread)
 
     def put(self, item: BoardRecord) -> None:
         if self.get(type(item), name_of(item)) != item:

@@ -2,10 +2,11 @@
 
 import re
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from kafka import TopicPartition
-from support.commands import wait_until
+from support.commands import error_line, hccp, wait_until
 from support.control_room import CALM, Room
 from support.members import at
 
@@ -26,6 +27,8 @@ def test_an_incident_is_listed_worked_on_and_closed(room, capsys):
     (listed,) = room.command(capsys, "incidents", "--source", "worked", "--json")["incidents"]
     event = [each for each in room.incidents() if each["incident"] == name][-1]
     assert event.items() <= listed.items()
+    wrong = hccp("incidents", bus=replace(room.bus, format="json"))
+    assert "--format" in error_line(wrong)
 
     def in_metrics(state):
         link = f"https://hccp.example.com/{room.bus.prefix}/incidents/{name}"
