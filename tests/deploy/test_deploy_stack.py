@@ -70,6 +70,13 @@ class Prometheus:
         return [value for series in found["result"] for _, value in series["values"] if value != "NaN"]
 
 
+def answer_a_spot_check(env):
+    (check, *_) = wait_until(
+        lambda: json.loads(output_of(*HCCP, "checks", "show", "--json", env=env))["checks"]
+    )
+    output_of(*HCCP, "checks", "answer", check["id"], "normal", env=env)
+
+
 @pytest.fixture(scope="module")
 def stack(broker):
     program("prometheus")
@@ -77,6 +84,7 @@ def stack(broker):
     services, kinds = load("compose.yaml")["services"], manifests()
     job, pod = (kinds[kind]["spec"]["template"]["spec"]["containers"][0] for kind in ("Job", "Deployment"))
     small = {"HCCP_TREES": "20", "HCCP_JOBS": "1", "HCCP_FAULTS": "0,4,6", "HCCP_RATE": "600"}
+    small |= {"HCCP_SPOT_CHECKS": "40000"}
     here = os.environ | small | {"HCCP_BOOTSTRAP_SERVERS": broker, "HCCP_PREFIX": bus.prefix}
     with Children() as children:
 
@@ -96,6 +104,8 @@ def stack(broker):
             producer.send(bus.topic("sensors"), b"not a sample", b"test_00").get(30)
         wait_until(lambda: prometheus.now("sum(hccp_labelled_total)") == [SAMPLES], what="all labels")
         wait_until(lambda: prometheus.now('ALERTS{alertname="HccpRejections"}'), what="the rejection")
+        answer_a_spot_check(here)
+        wait_until(lambda: prometheus.now("hccp_spot_check_error_rate"), what="the spot check's answer")
         yield SimpleNamespace(bus=bus, prometheus=prometheus, ports=ports, pod=pod, member=services["member"])
 
 
@@ -136,14 +146,16 @@ def test_the_error_rate_is_that_of_the_topics(stack):
 
     labels = read(LABELS, Label)
     missed = [
-        next(x.label for x in labels if x.source == alarm.source and x.start <= alarm.time <= x.end)
+        next(x.label for x in reversed(labels) if x.source == alarm.source and x.start <= alarm.time <= x.end)
         not in alarm.set
         for alarm in read(ALARMS, Alarm)
     ]
     prometheus = stack.prometheus
     assert len(missed) == SAMPLES
     assert prometheus.now("count(sum by (instance) (hccp_labelled_total) > 0)") == [2]
-    assert prometheus.now("sum(hccp_errors_total)") == [sum(missed)]
+    wait_until(
+        lambda: prometheus.now("sum(hccp_errors_total - hccp_retracted_errors_total)") == [sum(missed)], 10
+    )
     rate = pytest.approx([sum(missed) / SAMPLES], rel=0.03)  # increase() extrapolates a little
     wait_until(lambda: prometheus.now('job:hccp_errors:ratio{window="1h"}') == rate, 10, "the recorded rate")
 

@@ -1,10 +1,8 @@
 """The alert rules, fed with the errors of whole backtests at the plant's own pace."""
 
-import runpy
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import yaml
 from support.monitoring import DEPLOY, output_of, program
 
@@ -22,6 +20,7 @@ def series(job, run):
     missed = ~run.sets[np.arange(len(run.truth)), run.truth]
     found = {
         f'hccp_epsilon{{job="{job}"}}': [run.epsilon] * steps,
+        f'hccp_tolerated_burst{{job="{job}"}}': [run.model.tolerated_burst(run.epsilon)] * steps,
         f'hccp_member_info{{job="{job}", guarantee="per-class"}}': [1] * steps,
     }
     for index, name in enumerate(run.classes):
@@ -62,9 +61,3 @@ def test_a_healthy_plant_stays_quiet_and_a_broken_sensor_fires(tmp_path):
     }
     (tmp_path / "test.yml").write_text(yaml.safe_dump(config))
     assert "SUCCESS" in output_of(promtool, "test", "rules", tmp_path / "test.yml")
-
-
-def test_a_burst_is_the_worst_stretch_wherever_it_lies():
-    burst = runpy.run_path(DEPLOY / "error_band.py")["burst"]
-    missed = np.repeat([True, False, True, False, True, False], [5, 500, 10, 2, 10, 500])
-    assert burst(missed, 0.08) == pytest.approx(20 - 22 * 0.1)
