@@ -25,6 +25,7 @@ from consumers.transport.group import GroupSpec
 from consumers.transport.outbox import Outbox
 from consumers.transport.session import Session
 from hccp_bus import clients
+from hccp_bus.class_changes import ClassChange
 from hccp_bus.codecs import codec
 from hccp_bus.desk.board import Board
 from hccp_bus.desk.history import History
@@ -72,9 +73,9 @@ class Desk:
         self._keeper: Keeper | None = None
         self._keepers_clients = stack.enter_context(ExitStack())
 
-    def step(self, seconds: float | None = None) -> None:
+    def step(self) -> None:
         patience = 0.5 if self._keeper is None else self._keeper.patience
-        if self.session.poll(patience if seconds is None else seconds) and self._keeper:
+        if self.session.poll(patience) and self._keeper:
             self._keeper.step()
 
     def _assigned(self) -> None:
@@ -121,6 +122,10 @@ class Keeper:
         board, outbox, now = self._board, Outbox(), self._now()
         take_events(board, self._feeds[INCIDENTS.name].take(_MOST_EVENTS), self._bus.format, now)
         for label, reason in self._verdicts.take(self._labels_judged):
+            if isinstance(label, ClassChange):
+                if reason is None:
+                    upkeep.follow_class_change(board, label)
+                continue
             if reason is None:
                 self._clerk.accept(label, now)
             else:
@@ -137,10 +142,10 @@ class Keeper:
             board.put(band)
         if self._each_second.due(1) or not outbox.is_empty():
             upkeep.follow_clock(board, now)
+            self._draw(now)
         if self._now_and_then.due(min(10, self._silence / 4_000)):
             self._verdicts.skip_ahead(self._session.group)
             self._follow_silence(now)
-            self._draw(now)
         if self._pruning.due(600):
             upkeep.prune(board, now)
         for key, value in board.changes():
@@ -212,6 +217,6 @@ class Keeper:
         is_due = last is None or now >= last + period
         if is_due and now >= self._tried_drawing + min(period, _FIRST_DRAW_MS):
             self._tried_drawing = now
-            since = now - period if last is None else last
+            since = self._began - period if last is None else last
             if check := draw(self._history, self._bus.format, since, now, self._chance):
                 self._board.put(check)

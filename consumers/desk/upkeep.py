@@ -1,5 +1,6 @@
-"""What the passing of time does to the board."""
+"""What changes the board without an action: time, silence, a class renamed, and a new model."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from consumers.desk.incidents import ended, reopened, settled
 from consumers.desk.options import DeskOptions
+from hccp_bus.class_changes import ClassChange
 from hccp_bus.desk.board import Board
 from hccp_bus.desk.messages import (
     Band,
@@ -20,6 +22,7 @@ from hccp_bus.desk.messages import (
 )
 from hccp_bus.topics import DAY_MS
 from hccp_engine.model import Model
+from hccp_engine.names import fold
 
 KEPT_INCIDENTS = KEPT_LABELS = 20_000
 KEPT_CHECKS = 2_000
@@ -58,6 +61,28 @@ def follow_silence(
             closed += 1
         elif incident.closed is not None and heard > incident.closed:
             board.put(settled(reopened(incident, Step(now, "source came back")), plans, now))
+
+
+def follow_class_change(board: Board, change: ClassChange) -> None:
+    """Otherwise undoing a later label would bring the old name back."""
+
+    def is_changed(name: str | None) -> bool:
+        return name is not None and fold(name) == fold(change.name)
+
+    new = change.becomes
+    for label in board.all(LabelState):
+        if is_changed(label.label) and label.state == "accepted":
+            board.put(replace(label, label=new) if new else replace(label, state="undone"))
+    for incident in board.all(IncidentState):
+        if is_changed(incident.label):
+            board.put(replace(incident, label=new))
+    for check in board.all(SpotCheck):
+        if is_changed(check.label):
+            check = replace(check, label=new, state="answered" if new else "skipped")
+        held = Counter[str]()
+        for name, count in check.held.items():
+            held[new if new and is_changed(name) else name] += count
+        board.put(replace(check, held={name: min(count, check.samples) for name, count in held.items()}))
 
 
 def prune(board: Board, now: int) -> None:

@@ -1,4 +1,4 @@
-"""Finding out what the members made of each label that has an id.
+"""Finding out what the members made of each label that has an id, and of each change of a class.
 
 The members commit their offset in the labels topic and a label's rejection in one transaction. So a label
 before that offset with no rejection was accepted.
@@ -10,6 +10,7 @@ from typing import Any
 
 from consumers.transport.cluster import Cluster
 from consumers.transport.group import Feed, Group
+from hccp_bus.class_changes import ClassChange
 from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Label
@@ -19,6 +20,8 @@ from hccp_bus.settings import Format
 from hccp_bus.topics import REJECTED
 
 _MOST_AT_ONCE = 1_000
+
+Judged = Label | ClassChange
 
 
 class Verdicts:
@@ -31,11 +34,11 @@ class Verdicts:
         self._read = int(feed.note or 0)
         self._reasons: dict[int, str] = {}
 
-    def take(self, judged_before: Callable[[], int]) -> list[tuple[Label, str | None]]:
+    def take(self, judged_before: Callable[[], int]) -> list[tuple[Judged, str | None]]:
         """The labels that the members have judged by now, each with the reason if it was rejected."""
-        feed, found, reached, count = self._feed, list[tuple[Label, str | None]](), None, 0
+        feed, found, reached, count = self._feed, list[tuple[Judged, str | None]](), None, 0
         for record in feed.waiting:
-            if label := self._with_id(record):
+            if label := self._of_interest(record):
                 if reached is None:
                     reached = judged_before()
                     if record.offset < reached:
@@ -54,12 +57,15 @@ class Verdicts:
             self._read, feed.note = end, str(end)
             self._reasons.clear()
 
-    def _with_id(self, record: Any) -> Label | None:
+    def _of_interest(self, record: Any) -> Judged | None:
         # Labels that come with every sample have no id, and are not worth decoding.
         if b"id" in (record.value or b""):
             with suppress(Unreadable):
                 label = codec.decode(record.value, Label, self._format)
                 return label if label.id else None
+        if b"becomes" in (record.value or b""):
+            with suppress(Unreadable):
+                return codec.decode(record.value, ClassChange, self._format)
         return None
 
     def _read_rejections(self) -> None:

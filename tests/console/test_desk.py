@@ -85,6 +85,9 @@ def test_a_receipt_says_what_the_members_made_of_a_label(room, capsys):
 
     assert wait_until(receipts).items() >= {"no": False, "yes": True}.items()
     wait_until(lambda: any(each.topic.endswith(".actions") for each in room.rejections()))
+    room.command(capsys, "incident", "confirm", incident.incident, "leek", "--new-class")
+    room.command(capsys, "classes", "merge", "leek", "leak")
+    room.becomes(incident, label="leak")
 
 
 def test_a_spot_check_is_judged_by_the_sets_that_were_issued(room, capsys):

@@ -49,7 +49,7 @@ class Prometheus:
         config = load("prometheus/prometheus.yml")
         config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        (job,) = config["scrape_configs"]
+        (job,) = config["scrape_configs"] = [c for c in config["scrape_configs"] if c["job_name"] == "hccp"]
         del job["dns_sd_configs"]
         job["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in members]}]
         (children.folder / "prometheus.yml").write_text(yaml.safe_dump(config))
@@ -90,6 +90,7 @@ def stack(broker):
 
         def command(arguments, port=None):
             swaps = {"/models/model.hccp": children.folder / "model", "0.0.0.0": "127.0.0.1", "9464": port}
+            swaps["8464"] = port
             return [*HCCP, *(str(swaps.get(word, word)) for word in arguments)]
 
         for arguments in (services["topics"]["command"], job["args"], services["train"]["command"]):
@@ -97,6 +98,10 @@ def stack(broker):
         ports = free_port(), free_port()
         for port, arguments in zip(ports, (services["member"]["command"], pod["args"]), strict=True):
             children.start(command(arguments, port), children.folder / "members.log", env=here)
+        console = free_port()
+        children.start(
+            command(services["console"]["command"], console), children.folder / "console.log", env=here
+        )
         prometheus = Prometheus(children, ports)
         wait_until(lambda: prometheus.now("count(hccp_partitions == 3 and hccp_ready == 1)") == [2], 120)
         output_of(*command(services["replay"]["command"]), env=here)
@@ -106,7 +111,9 @@ def stack(broker):
         wait_until(lambda: prometheus.now('ALERTS{alertname="HccpRejections"}'), what="the rejection")
         answer_a_spot_check(here)
         wait_until(lambda: prometheus.now("hccp_spot_check_error_rate"), what="the spot check's answer")
-        yield SimpleNamespace(bus=bus, prometheus=prometheus, ports=ports, pod=pod, member=services["member"])
+        yield SimpleNamespace(
+            console=console, bus=bus, prometheus=prometheus, ports=ports, pod=pod, member=services["member"]
+        )
 
 
 def test_every_dashboard_query_has_data(stack):
@@ -124,6 +131,8 @@ def test_every_rule_evaluates_on_series_that_exist(stack):
         assert stack.prometheus.now(rule["expr"]), rule["record"]
     # A quiet alert returns nothing, so it is each series in its condition that must have data.
     for rule in rules("prometheus/alerts.yml"):
+        if rule["alert"].startswith("HccpIngest"):  # This stack runs no ingest.
+            continue
         selectors = re.findall(r"\b(?:[\w:]*hccp_[\w:]+|up)(?:\{.*?\})?", rule["expr"])
         assert selectors
         for selector in selectors:
@@ -165,3 +174,11 @@ def test_the_probes_pass(stack):
         assert fetch(stack.ports[1], stack.pod[probe]["httpGet"]["path"]) is not None
     *_, code = stack.member["healthcheck"]["test"]
     output_of(HCCP[0], "-c", code.replace("9464", str(stack.ports[0])), env={})
+
+
+def test_an_alert_names_its_source_and_links_to_a_page_of_the_console(stack):
+    (alert, *_) = stack.prometheus.ask("query", query='ALERTS{alertname="HccpIncidentOpen", source!=""}')[
+        "result"
+    ]
+    source, link = alert["metric"]["source"], alert["metric"]["link"]
+    assert source in fetch(stack.console, link.removeprefix("http://localhost:8464")).decode()
