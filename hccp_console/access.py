@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from authlib.integrations.flask_client import OAuth
 from flask import Flask, Response, abort, g, redirect, render_template, request, session, url_for
@@ -143,7 +143,9 @@ def guard(app: Flask, access: Access) -> None:
         if provider and "name" not in session:
             if "X-Hccp" in request.headers:
                 abort(401, "You are signed out. Reload the page to sign in.")
-            session["next"] = request.script_root + "/" + request.full_path.lstrip("/\\").removesuffix("?")
+            # Quoted and with one slash, so that no browser reads it as another site's address.
+            path = quote(f"{request.script_root}/{request.path.lstrip('/')}")
+            session["next"] = f"{path}?{request.query_string.decode('latin-1')}".removesuffix("?")
             origin = f"{public.scheme}://{public.netloc}" if access.url else request.host_url.rstrip("/")
             return _from_provider(lambda: provider.authorize_redirect(origin + url_for("signed_in")))
         g.person = _person(access)

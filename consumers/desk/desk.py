@@ -17,7 +17,7 @@ from consumers.desk.incidents import take_events
 from consumers.desk.metrics import DeskMetrics
 from consumers.desk.options import DeskOptions
 from consumers.desk.pulse import ROUND_SECONDS
-from consumers.desk.verdicts import Verdicts
+from consumers.desk.verdicts import Judged, Sender, Verdicts, sender_of
 from consumers.options import Options
 from consumers.storage.topics import group_name
 from consumers.transport.cluster import Cluster
@@ -32,6 +32,7 @@ from hccp_bus.desk.history import History
 from hccp_bus.desk.messages import Action, Band, IncidentState, LabelState, Receipt, SourceState, SpotCheck
 from hccp_bus.desk.topics import ACTIONS, BOARD, DESK_TOPICS, FLEET, RECEIPTS, desk_group
 from hccp_bus.errors import BusError, Unreadable
+from hccp_bus.messages import Label
 from hccp_bus.reader import Cursor
 from hccp_bus.settings import Settings
 from hccp_bus.topics import DAY_MS, INCIDENTS, LABELS, REJECTED, SENSORS, TopicSpec, partition_counts
@@ -121,21 +122,8 @@ class Keeper:
     def step(self) -> None:
         board, outbox, now = self._board, Outbox(), self._now()
         take_events(board, self._feeds[INCIDENTS.name].take(_MOST_EVENTS), self._bus.format, now)
-        for label, reason in self._verdicts.take(self._labels_judged):
-            if isinstance(label, ClassChange):
-                if reason is None:
-                    upkeep.follow_class_change(board, label)
-                continue
-            if reason is None:
-                self._clerk.accept(label, now)
-            else:
-                self._clerk.reject(label)
-            self._send(
-                outbox,
-                RECEIPTS,
-                label.id,
-                Receipt(label.id or "", label.author, not reason, reason or "", now),
-            )
+        for message, reason in self._verdicts.take(self._labels_judged):
+            self._settle(outbox, message, reason, now)
         for record in self._feeds[ACTIONS.name].take(_MOST_ACTIONS):
             self._act(outbox, record, now)
         for band in islice(self._bands, _MOST_BANDS):
@@ -146,7 +134,7 @@ class Keeper:
         if self._now_and_then.due(min(10, self._silence / 4_000)):
             self._verdicts.skip_ahead(self._session.group)
             self._follow_silence(now)
-        if self._pruning.due(600):
+        if self._pruning.due(600) or board.count(LabelState) > 1.1 * upkeep.KEPT_LABELS:
             upkeep.prune(board, now)
         for key, value in board.changes():
             outbox.send(BOARD, key=key, value=value, partition=0)
@@ -162,22 +150,38 @@ class Keeper:
     def _send(self, outbox: Outbox, topic: TopicSpec, key: str | None, message: Any) -> None:
         outbox.send(topic, key=(key or "").encode(), value=codec.encode(message, self._bus.format))
 
+    def _receipt(self, outbox: Outbox, to: Action | Label | Sender, reason: str | None, now: int) -> None:
+        self._send(outbox, RECEIPTS, to.id, Receipt(to.id or "", to.author, not reason, reason or "", now))
+
+    def _settle(self, outbox: Outbox, message: Judged, reason: str | None, now: int) -> None:
+        if isinstance(message, ClassChange):
+            if reason is None:
+                upkeep.follow_class_change(self._board, message)
+        elif isinstance(message, Sender):
+            self._receipt(outbox, message, reason or "it is not a label", now)
+        else:
+            if reason is None:
+                self._clerk.accept(message, now)
+            else:
+                self._clerk.reject(message)
+            self._receipt(outbox, message, reason, now)
+
     def _act(self, outbox: Outbox, record: Any, now: int) -> None:
         try:
             action = codec.decode(record.value, Action, self._bus.format)
         except Unreadable as why:
             outbox.reject(ACTIONS, record, why)
+            if sender := sender_of(record, self._bus.format):
+                self._receipt(outbox, sender, str(why), now)
             return
-        reason = ""
+        reason = None
         try:
             for label in self._clerk.carry_out(action, now):
                 self._send(outbox, LABELS, label.source, label)
         except Declined as why:
             reason = str(why)
         if (waiting := self._board.get(LabelState, action.id)) is None or waiting.state != "waiting":
-            self._send(
-                outbox, RECEIPTS, action.id, Receipt(action.id, action.author, not reason, reason, now)
-            )
+            self._receipt(outbox, action, reason, now)
 
     def _latest_abnormal(self, incident: IncidentState) -> int:
         return self._history.latest_abnormal(incident, incident.reported)

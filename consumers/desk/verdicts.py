@@ -8,12 +8,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from msgspec import Struct
+
 from consumers.transport.cluster import Cluster
 from consumers.transport.group import Feed, Group
 from hccp_bus.class_changes import ClassChange
 from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
-from hccp_bus.messages import Label
+from hccp_bus.messages import Label, Name
 from hccp_bus.reader import Cursor
 from hccp_bus.rejected import Rejection
 from hccp_bus.settings import Format
@@ -21,7 +23,22 @@ from hccp_bus.topics import REJECTED
 
 _MOST_AT_ONCE = 1_000
 
-Judged = Label | ClassChange
+
+class Sender(Struct):
+    """Enough of a label or an action to address its receipt, whatever is wrong with the rest."""
+
+    id: Name
+    author: Name | None = None
+
+
+def sender_of(record: Any, format: Format) -> Sender | None:
+    try:
+        return codec.decode(record.value, Sender, format)
+    except Unreadable:
+        return None
+
+
+Judged = Label | ClassChange | Sender
 
 
 class Verdicts:
@@ -59,10 +76,11 @@ class Verdicts:
 
     def _of_interest(self, record: Any) -> Judged | None:
         # Labels that come with every sample have no id, and are not worth decoding.
-        if b"id" in (record.value or b""):
-            with suppress(Unreadable):
-                label = codec.decode(record.value, Label, self._format)
-                return label if label.id else None
+        if b"id" in (record.value or b"") and (sender := sender_of(record, self._format)):
+            try:
+                return codec.decode_label(record, self._format)
+            except Unreadable:
+                return sender
         if b"becomes" in (record.value or b""):
             with suppress(Unreadable):
                 return codec.decode(record.value, ClassChange, self._format)

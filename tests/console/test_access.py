@@ -109,6 +109,10 @@ def test_oidc_signs_in_operators_and_viewers_and_nobody_else(room, page):
             return page.goto(f"{address}/incidents?q={incident.source}")
 
         assert sign_in("stranger").status == 403
+        page.context.clear_cookies()
+        assert page.goto(address.replace(room.bus.prefix, "%09/127.0.0.1:1")).url.endswith(
+            "/%09/127.0.0.1%3A1"
+        )
         assert [sign_in("boss", email_verified=each).status for each in (False, True)] == [403, 200]
         for wrong in ({"aud": "another"}, {"iss": "http://localhost"}, {"nonce": "old"}, {"exp": 1}):
             assert sign_in("ann", "ops", **wrong).status == 401, wrong

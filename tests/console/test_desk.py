@@ -75,15 +75,17 @@ def test_a_receipt_says_what_the_members_made_of_a_label(room, capsys):
     assert "unknown class 'leek'" in room.command(capsys, "incident", "confirm", incident.incident, "leek")
     assert room.state(incident.incident).label is None
     room.label("misspelt", 0, 9, "rust", id="no", author="a script")
+    room.send("labels", {"source": "misspelt", "id": "broken"})
+    room.send("actions", {"id": "wrong", "author": "a script", "action": "explode"}, b"key")
     room.label("misspelt", 0, 9, "normal", id="yes", author="a script")
     room.send("actions", b"not an action")
     room.flush()
 
     def receipts():
         found = {r.id: r.accepted for r in codec.readable(room.records(RECEIPTS), Receipt, room.bus.format)}
-        return "yes" in found and found
+        return found.keys() >= {"yes", "wrong"} and found
 
-    assert wait_until(receipts).items() >= {"no": False, "yes": True}.items()
+    assert wait_until(receipts).items() >= {"no": False, "broken": False, "wrong": False, "yes": True}.items()
     wait_until(lambda: any(each.topic.endswith(".actions") for each in room.rejections()))
     room.command(capsys, "incident", "confirm", incident.incident, "leek", "--new-class")
     room.command(capsys, "classes", "merge", "leek", "leak")

@@ -136,6 +136,8 @@ def test_every_rule_evaluates_on_series_that_exist(stack):
         selectors = re.findall(r"\b(?:[\w:]*hccp_[\w:]+|up)(?:\{.*?\})?", rule["expr"])
         assert selectors
         for selector in selectors:
+            if selector.startswith("hccp_incident_raised"):  # Not every state and fault occurs.
+                selector = re.sub(r'(=|=~|!~)"[^"]*"', '!=""', selector)
             assert stack.prometheus.now(selector), (rule["alert"], selector)
 
 
