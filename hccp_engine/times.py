@@ -14,6 +14,7 @@ UNIT_MS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1_000, "min": 60_000, "h": 3_60
 LEAST_SECONDS, LEAST_MILLISECONDS = 10**8, 10**11
 """March 1973. A number from the first to the second is a time in seconds."""
 
+_MILLISECOND = timedelta(milliseconds=1)
 _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+])(1[0-4]|0?\d):?([0-5]\d)?", re.IGNORECASE)
 _UNITS = {
     "year": 31_557_600_000,
@@ -49,13 +50,7 @@ def parse_time(text: str, timezone: str) -> int:
             moment = EPOCH + timedelta(milliseconds=int(text))
         else:
             moment = datetime.fromisoformat(text)
-        if moment.tzinfo is None:
-            moment = moment.replace(tzinfo=zone(timezone))
-            if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-                raise InputError(
-                    f"the clocks of {timezone} change at {text}; add the offset, as in 02:30+01:00"
-                )
-        return (moment.astimezone(UTC) - EPOCH) // timedelta(milliseconds=1)
+        return _of_moment(moment.astimezone(UTC) if moment.tzinfo else moment, timezone)
     except InputError:
         raise
     except (ValueError, OverflowError):
@@ -72,6 +67,7 @@ def utc_offset(text: str) -> int | None:
     return None if found is None else int(found[1] + "1") * (int(found[2]) * 60 + int(found[3] or 0)) * 60_000
 
 
+@functools.lru_cache(maxsize=64)
 def zone(name: str) -> tzinfo:
     """A `ZoneInfo` for a name, or a fixed offset."""
     if (offset := utc_offset(name)) is not None:
@@ -101,10 +97,16 @@ def any_time(value: object, timezone: str = "UTC") -> int:
     if type(value) is int and LEAST_MILLISECONDS <= value < 10**14:
         return value
     if isinstance(value, datetime):
-        value = value.isoformat()
+        return _of_moment(value, timezone)
     if isinstance(value, str):
-        if not re.fullmatch(r"-?\d{1,20}(\.\d{1,20})?", value):
-            return _written_time(value[:100], timezone)
+        if value[4:5] == "-" or not re.fullmatch(r"-?\d{1,20}(\.\d{1,20})?", value):
+            try:
+                moment = datetime.fromisoformat(value.strip())
+            except ValueError:
+                raise InputError(
+                    f"can't read the time {value[:60]!r}; write 2026-01-31T06:00Z, or a number"
+                ) from None
+            return _of_moment(moment, timezone)
         value = float(value) if "." in value else int(value)
     if isinstance(value, bool) or not isinstance(value, (int, float)) or not abs(value) < 1e20:
         raise InputError(f"can't read the time {repr(value)[:60]}; write 2026-01-31T06:00Z, or a number")
@@ -113,11 +115,15 @@ def any_time(value: object, timezone: str = "UTC") -> int:
     return round(value * UNIT_MS[unit or "ms"])
 
 
-@functools.lru_cache(maxsize=4_096)
-def _written_time(text: str, timezone: str) -> int:
-    if not text.lstrip()[:1].isdecimal():
-        raise InputError(f"can't read the time {text!r}; write 2026-01-31T06:00Z, or a number")
-    return parse_time(text, timezone)
+def _of_moment(moment: datetime, timezone: str) -> int:
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=zone(timezone))
+        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+            raise InputError(
+                f"the clocks of {timezone} change at {moment:%Y-%m-%d %H:%M}; add the offset, as in "
+                "02:30+01:00"
+            )
+    return (moment - EPOCH) // _MILLISECOND
 
 
 def parse_duration(text: str) -> int:

@@ -22,13 +22,14 @@ PATIENCE, _SETTLED = 5, 20
 _POLLED = 3
 # The most ticks without any reading that are filled with held values, unless `stale` says otherwise.
 _LONGEST_CALM = 60
-_MOST_STALE_TICKS = 100_000
+_MOST_STALE_TICKS, _LONGEST_GAP = 100_000, 2**28
 
 SENSOR_STATE = np.dtype(
     [
         ("value", "<f8"),
         ("time", "<i8"),
         ("tick", "<i8"),
+        ("shortest", "<i4"),
         ("longest", "<i4"),
         ("gaps", "<i2"),
         ("repeats", "<i2"),
@@ -94,7 +95,7 @@ class Assembler:
 
     def forget(self, sources: slice | int) -> None:
         self.sources[sources] = (NEVER, NEVER, NEVER)
-        self.sensors[sources] = (np.nan, NEVER, NEVER, 0, 0, 0)
+        self.sensors[sources] = (np.nan, NEVER, NEVER, _LONGEST_GAP, 0, 0, 0)
 
     def rewind(self, source: int) -> None:
         """Go back to before the latest silence, which turned out to be a leap of the source's clock."""
@@ -185,9 +186,10 @@ def _is_stale(sensor: np.void, tick: int, stale: int) -> bool:
     age: int = tick - sensor["tick"]
     if stale >= 0:
         return age > stale
-    # What reports on change falls quiet at 0 when its machine stops.
-    at_rest = sensor["value"] == 0 and sensor["repeats"] < _POLLED
-    return bool(sensor["gaps"] >= _SETTLED and not at_rest and age > PATIENCE * sensor["longest"])
+    # A sensor that reports on change keeps no steady pace, and may rest for long at an end of its range.
+    is_unsteady = sensor["longest"] > 2 * sensor["shortest"] or sensor["value"] in (0.0, 1.0, 100.0)
+    has_pace = sensor["gaps"] >= _SETTLED and (sensor["repeats"] >= _POLLED or not is_unsteady)
+    return bool(has_pace and age > PATIENCE * sensor["longest"])
 
 
 @kernel
@@ -214,7 +216,8 @@ def _was_calm(sensors: NDArray[np.void], last: int, tick: int, stale: int) -> bo
 @kernel
 def _take_in(sensor: np.void, value: float, time: int, tick: int, resumed: int) -> None:
     if max(resumed, NEVER + 1) <= sensor["tick"] < tick:
-        gap = min(tick - sensor["tick"], 2**28)
+        gap = min(tick - sensor["tick"], _LONGEST_GAP)
+        sensor["shortest"] = min(sensor["shortest"], gap)
         if sensor["repeats"] < _POLLED or not _is_stale(sensor, tick, -1):
             sensor["longest"] = max(sensor["longest"], gap)
         sensor["gaps"] = min(sensor["gaps"] + 1, _SETTLED)

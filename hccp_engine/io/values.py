@@ -14,6 +14,7 @@ STATES = {word: float(1 - place) for pair in _PAIRS.split() for place, word in e
 """The words of digital states, in lower case."""
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)(?:\s*[%°]\S*|\s+[^\W\d][\w/²³]*)?")
+_PLAIN = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?").fullmatch
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _NOT_GOOD = re.compile(r"(?i)bad|uncertain|questionable|invalid|stale|error|fail|suspect|\bnot\b|^false$")
 _GOOD = re.compile(r"(?i)good|\bok\b|^valid$|^true$|\(0x0+\)|^$")
@@ -34,6 +35,8 @@ def as_reading(value: object) -> float:
         return nan
     if not isinstance(value, str):
         raise ValueError(f"is a {'map' if isinstance(value, dict) else type(value).__name__}, not a reading")
+    if _PLAIN(value):
+        return float(value)
     text = value.strip()[:100].replace("−", "-")
     if (number := _NUMBER.fullmatch(text)) and not _THOUSANDS.fullmatch(number[1]):
         return float(number[1].replace(",", "."))

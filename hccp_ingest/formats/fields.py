@@ -7,6 +7,7 @@ outer map states holds for all that is within it.
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from hccp_bus.errors import Unreadable
@@ -60,7 +61,7 @@ class FieldReader:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._given, self._good = plan, plan.mapping.fields, plan.mapping.good
         self._shapes: dict[tuple[Any, ...], Shape] = {}
-        self._verdicts: dict[tuple[Any, str], bool] = {}
+        self._verdict = lru_cache(maxsize=256, typed=True)(self._judge)
 
     def read(self, content: dict[str, Any], key: Key, found: Found) -> None:
         self._walk(content, None, None, "", True, key, found)
@@ -78,17 +79,15 @@ class FieldReader:
         self._walk(fields, source, time, "" if tag is None else str(tags[tag]), good, key, found)
 
     def is_good(self, flag: Any, name: str) -> bool:
-        if isinstance(flag, dict):
+        if type(flag) is dict:
             flag = flag.get("Code", flag.get("Symbol"))
-        if isinstance(flag, (list, dict)):
+        try:
+            return self._verdict(flag, name)
+        except TypeError:  # A list is no flag.
             return True
-        if (verdict := self._verdicts.get((flag, name))) is None:
-            verdict = (
-                is_good(flag, name) is not False if self._good is None else flag is None or flag in self._good
-            )
-            if len(self._verdicts) < _MOST_SHAPES and not isinstance(flag, bool) and flag not in (0, 1):
-                self._verdicts[flag, name] = verdict
-        return verdict
+
+    def _judge(self, flag: Any, name: str) -> bool:
+        return is_good(flag, name) is not False if self._good is None else flag is None or flag in self._good
 
     def _walk(
         self,

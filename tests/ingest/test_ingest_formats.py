@@ -2,6 +2,8 @@
 
 import base64
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -218,6 +220,14 @@ def test_bad_quality_is_a_missing_reading(bad):
 )
 def test_a_mapping_says_what_no_usual_name_does(records, mapping):
     assert ingested(records, plan(**mapping)) == ({("fan", 0): SAMPLE}, [])
+
+
+def test_the_manuals_mapping_file_is_valid(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "ingest.md").read_text()
+    (tmp_path / "m.toml").write_text(page.split("```toml")[1].split("```")[0])
+    mapping = read_mapping(tmp_path / "m.toml")
+    assert len(replace(plan(), mapping=mapping).checked().tag_patterns) == 2
+    assert mapping.route[0].prefix == "fans"
 
 
 def test_routes_give_each_kind_its_own_sensors_and_interval():

@@ -48,6 +48,11 @@ def test_a_tag_that_comes_to_rest_at_zero_is_held():
     assert samples[1990][1] == 0
 
 
+def test_a_tag_that_keeps_no_steady_pace_is_held():
+    samples = assembled(polled(0, range(0, 2000, 10)) + polled(1, [*range(0, 300, 10), 330]))
+    assert samples[1990][1] == 330.5
+
+
 def test_an_outage_of_a_polled_tag_does_not_become_its_pace():
     steady = [(0, 1, time, 5) for time in [*range(0, 300, 10), *range(1000, 1100, 10)]]
     samples = assembled(polled(0, range(0, 2000, 10)) + steady)
