@@ -11,6 +11,8 @@ from markupsafe import Markup
 
 from hccp_engine.times import EPOCH, iso_time
 
+UNKNOWN = "Unknown fault"
+
 _LARGEST_SIZE = 1_000
 _NAMED_IN_A_SET = 4
 _UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
@@ -64,7 +66,7 @@ def headline(incident: Any) -> str:
     """What an incident, or one of its events, is about."""
     if incident.kind == "sensor":
         return "Broken sensor" if len(incident.sensors) < 2 else "Broken sensors"
-    return "Unknown fault" if incident.unknown or not incident.faults else str(incident.faults[0].name)
+    return UNKNOWN if incident.unknown or not incident.faults else str(incident.faults[0].name)
 
 
 def set_in_words(names: Sequence[str], normal: str) -> str:

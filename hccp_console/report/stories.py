@@ -83,12 +83,12 @@ class Stories:
         for fault in run.faults():
             self._faults_of[fault.source].append(fault)
         by_id = {each.opening.incident: each for each in every}
-        rows = []
+        rows, trained = [], set(map(fold, run.model.classes))
         for fault in sorted(run.faults(), key=lambda each: (each.found, each.start, each.source)):
             found = by_id.get(fault.incident or "")
-            rows.append(
-                FaultRow(fault, found, found is not None and fold(found.diagnosis) == fold(fault.label))
-            )
+            # To call a fault unknown is right if the history had none like it.
+            right = {fold(fault.label), *[fold(words.UNKNOWN)] * (fold(fault.label) not in trained)}
+            rows.append(FaultRow(fault, found, found is not None and fold(found.diagnosis) in right))
         self.named_rightly = sum(row.is_named_rightly for row in rows)
         points = min(_ALL_POINTS // (_SENSORS * max(len(rows[:MAX_TRENDS]), 1)), 2_000)
         self.faults = [self._with_trends(row, points) for row in rows[:MAX_TRENDS]] + rows[

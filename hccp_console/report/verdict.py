@@ -58,7 +58,7 @@ def _findings(run: Backtest, summary: dict[str, Any], named_rightly: int) -> Ite
     if summary["normal_in_incident"] is not None:
         yield "false", _false_incidents(summary)
     if found := summary["faults_found"]:
-        text = f"Of the {counted(found, 'fault')} found, it named {named_rightly:,} rightly."
+        text = f"Of the {counted(found, 'fault')} found, it diagnosed {named_rightly:,} rightly."
         remedy = "Treat the likely fault as a hint. Label more episodes of those that it confuses."
         yield (
             "naming",

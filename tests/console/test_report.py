@@ -28,6 +28,7 @@ def made_up(classes, sources, truth, sets, events=(), times=None):
     model = SimpleNamespace(
         id="m",
         normal=classes[0],
+        classes=classes,
         descriptions={classes[-1]: MARKUP},
         normal_band=lambda source: (np.zeros(1), np.ones(1)),
         trained_on=lambda sources, times: np.zeros(len(times), bool),
