@@ -219,7 +219,8 @@ def _without_repeats(
         place = "" if one["file"] == other["file"] else f" of {files[one['file']]}"
         raise InputError(
             f"{files[other['file']]}: line {other['line']} differs from line {one['line']}{place} but has "
-            f"the same source and time ({one['source']!r}, {time_text(one['time'])}); {REPEAT_REMEDIES}"
+            f"the same source and time ({one['source']!r}, {time_text(one['time'])}); if each line is one "
+            f"reading, give --tag-column and --value-column; {REPEAT_REMEDIES}"
         )
     notes.append(f"dropped {counted(len(repeats), 'row')} with the source and time of another")
     return keep

@@ -11,7 +11,7 @@ from hccp_engine.io.reading.sheet import listing, matches
 from hccp_engine.io.tags import key, unit_in
 
 ANSWERS = re.compile(
-    r"(is|has|machine|equipment)?(anomal(y|ous|ie)|abnormal|attack(ed)?|failure|failed|faulty|outlier|defect(ive)?)"
+    r"(is|has|machine|equipment)?(anomal(y|ous|ie)|abnormal|att(?=flag)|attack(ed)?|failure|failed|faulty|outlier|defect(ive)?)"
     r"(flag|label)?|groundtruth|(is|has)fault|fault(flag|label)"
 )
 """The `key` of a column of 0 and 1 that says whether a row is faulty."""
@@ -22,6 +22,7 @@ _CODES = re.compile(
 _HINTS = re.compile(r"target$|y$|.*(alarm|anomal|fault|fail|label|class|error)")
 _COUNTERS = re.compile(r"index|idx|id|row|rowid|no|nr|n|sample|step|")
 _IDENTIFIERS = re.compile(r"result|table|series|run|batch|.*(id|index|serial|number)")
+_CALENDAR = re.compile(r"year|month|day|hour|minute|(milli)?second|ms|week|weekday|dayof(week|year)|doy")
 _TOTALS = re.compile(r"total|count|cumul|accum|energy|hours|runtime|uptime|odometer|seq|record|[kmg]wh")
 # Fewer rows than this may rise steadily by chance, or because someone made them up.
 _ENOUGH = 30
@@ -72,6 +73,8 @@ def _why(name: str, values: NDArray[np.float64], rows: Order, leads: bool) -> st
         return "identifiers"
     if is_whole and known.any() and (_CODES.fullmatch(word) or ANSWERS.fullmatch(word)):
         return "codes that give the answer away"
+    if is_whole and known.any() and _CALENDAR.fullmatch(word):
+        return "parts of the time"
     if is_whole and _COUNTERS.fullmatch(word) and 2 * (np.abs(np.diff(values)) == 1).sum() >= len(values):
         return "counters"
     if is_whole and rows.labels is not None and _repeats_labels(word, values, rows.labels):
@@ -82,13 +85,14 @@ def _why(name: str, values: NDArray[np.float64], rows: Order, leads: bool) -> st
     ordered, same = values[rows.index][present], np.diff(rows.sources[present]) == 0
     steps = np.diff(ordered)[same]
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
-    if rises < _ENOUGH:
+    counts_up = is_whole and rises >= _ENOUGH / 3 and rises == (steps == 1).sum() and not falls
+    if rises < _ENOUGH and not (counts_up and len(steps) > _ENOUGH):
         return None
     if is_whole and (steps == 1).sum() > 0.9 * len(steps):
         return "counters"
     is_named = _TOTALS.search(word) or (unit_in(name) or "").lower().endswith("wh")
     # A total may start again, each day or when it overflows. Without such a name, so does a filter's fouling.
-    is_steady = falls <= rises // 10 if is_named else not falls and 2 * rises > len(steps)
+    is_steady = falls <= rises // 10 if is_named else not falls
     return "running totals" if is_steady and _only_resets(ordered, same) else None
 
 

@@ -28,7 +28,12 @@ def time_columns(sheet: Sheet, options: ReadOptions) -> list[int]:
         # An unnamed first column of large numbers holds times; one of small numbers counts rows.
         named = [i for i, name in enumerate(sheet.names) if _TIME_NAME.match(key(name))]
         unnamed = [0] if not sheet.names[0] and sheet.mostly(0, r"^\d{9}|^\d{5}[.,]\d") else []
-        return (named + unnamed)[:1]
+        hinted = (
+            i for i, name in enumerate(sheet.names) if re.search("time|clock|stamp|epoch|date", key(name))
+        )
+        return (named + unnamed + [i for i in hinted if sheet.mostly(i, r"^[12]\d{9}(\d{3})*([.,]\d+)?$")])[
+            :1
+        ]
     if sheet.mostly(column, TIME_OF_DAY):
         day = next((i for i in dated if not sheet.mostly(i, TIME_OF_DAY)), None)
         if day is None:

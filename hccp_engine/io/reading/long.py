@@ -19,7 +19,10 @@ from hccp_engine.names import fold
 
 _MOST_COLUMNS = 24
 _VALUE = re.compile(rf"{'|'.join(VALUE_NAMES)}|mean|avg|average|.*value.?")
-_ASIDE = re.compile(r"min(imum)?|max(imum)?|count|sum|std(dev)?|.*id|.*index|milli.*|m(s|sec)|time.*|.*type")
+_ASIDE = re.compile(
+    r"min(imum)?|max(imum)?|count|sum|std(dev)?|.*id|.*index|milli.*|[mun](s|sec)|.*nanos|time.*|.*type"
+)
+_SURELY_TAGS = ("tag", "tagname", "tagpath", "varname", "variable", "signal", "pointname", "field")
 _NUMBER = r"^[-+−]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?(\s*[%°]\S*|\s+\pL\S*)?$"
 _WHOLE = r"^[-+]?\d+([.,]0*)?$"
 
@@ -122,7 +125,9 @@ def _value_columns(sheet: Sheet, tag: int, numeric: list[int], is_told: bool) ->
     # Some historians have a column for each type of value, of which a row fills one.
     if len(named) > 1 and sum(sheet.text(i).count() for i in named) > len(sheet):
         named = [i for i in named if key(sheet.names[i]) in VALUE_NAMES][:1]
-    if named and is_told:
+    if named and (
+        is_told or (key(sheet.names[tag]) in _SURELY_TAGS and key(sheet.names[named[0]]) != "state")
+    ):
         return named
     is_plain = any(key(sheet.names[i]) != "state" for i in named)
     rest = [i for i in numeric if i not in named and not _is_aside(sheet, tag, i, is_plain)]

@@ -16,10 +16,11 @@ from hccp_engine.io.reading.sheet import LABEL_NAMES, SOURCE_NAMES, CellError, S
 from hccp_engine.io.reading.stated import stated_start, stated_time_unit, stated_zone
 from hccp_engine.io.reading.times import Clock
 from hccp_engine.io.tags import key
-from hccp_engine.names import class_name_fault
+from hccp_engine.names import class_name_fault, fold
 from hccp_engine.times import UNIT_MS
 
 _ELAPSED = re.compile(r"x|xvalue|t|ts|(elapsed|relative).*|time.*")
+_VERDICTS = re.compile(r"attack|anomal|fault|failure|condition|health|machinestat")
 _SMALL_NUMBER = r"^\d{1,8}([.,]\d*)?([eE][-+]?\d+)?$"
 
 
@@ -42,14 +43,15 @@ def sources_and_labels(
 
 
 def _answers(sheet: Sheet, options: ReadOptions) -> tuple[int | None, pl.Series | None]:
-    """A column such as `anomaly`, whose 1 marks the faulty rows, and the labels that it makes."""
+    """A column such as `anomaly`, of 0 and 1 or of words among which is normal, and its labels."""
     elsewhere = [*(options.sensors or ()), *(options.keep or ()), *(options.ignore or ())]
     for i, name in enumerate(() if options.labels else sheet.names):
+        if _VERDICTS.search(key(name)) and not matches(name, elsewhere) and _names_normal(sheet, i, options):
+            return i, read_labels(sheet, i)
         if ANSWERS.fullmatch(key(name)) and not matches(name, elsewhere) and not class_name_fault(name):
-            if (labels := as_labels(name, sheet.text(i), options.normal_label)) is None and sheet.text(
-                i
-            ).count():
-                if sheet.text(i).n_unique() > 20:
+            cells = sheet.text(i)
+            if (labels := as_labels(name, cells, options.normal_label)) is None and cells.count():
+                if cells.n_unique() > 20:
                     continue
                 raise InputError(
                     f"column {name!r} may hold the labels; if so, give --label-column {name!r}; if it is a "
@@ -57,6 +59,13 @@ def _answers(sheet: Sheet, options: ReadOptions) -> tuple[int | None, pl.Series 
                 )
             return i, labels
     return None, None
+
+
+def _names_normal(sheet: Sheet, column: int, options: ReadOptions) -> bool:
+    if sheet.columns[column].dtype != pl.String or options.normal_label.isdecimal():
+        return False
+    words = sheet.text(column).drop_nulls().unique()
+    return 1 < len(words) <= 20 and fold(options.normal_label) in map(fold, words)
 
 
 def elapsed_column(sheet: Sheet, options: ReadOptions) -> list[int]:

@@ -88,6 +88,11 @@ FAN = {
     "running total": plus("Odo", lambda i: round(VALUES[: i + 1, 0].sum(), 1)),
     "total that starts again": plus("Energy today", lambda i: round(0.3 * (i % 40), 1)),
     "the time again": plus("unix", lambda i: seconds(TIMES[i])),
+    "hours run": plus("Betrieb", lambda i: 1200 + i // 4),
+    "calendar": plus("Month,Hour", lambda i: "5,8"),
+    "long, with the value twice": long(
+        "clock,TagName,Value,vValue", lambda t, tag, v, **_: f"{seconds(t)},{tag},{v},{v}"
+    ),
     "status code": plus("Status", lambda i: 4 * (i > 50)),
     "alarm code": plus("AlarmCode", lambda i: 17 * (i > 50)),
     "identifier": wide("logger_id,time,airflow,current,speed", lambda i, t, a, b, c: f"4,{t},{a},{b},{c}"),
@@ -164,6 +169,7 @@ def test_a_column_that_holds_the_answer_is_the_label_or_is_left_out(tmp_path):
     assert table.labels.tolist() == ["normal"] * 50 + ["Attack"] * 10
     assert_fan(read(tmp_path, plus("label,y", lambda i: ("normal,0", "rub,1")[i >= 50])))
     assert_fan(read(tmp_path, plus("label,k", lambda i: ("normal,5", "rub,1", "surge,9")[i // 20])))
+    assert read(tmp_path, plus("Condition", lambda i: ("NORMAL", "worn")[i >= 50])).labels[-1] == "worn"
     with pytest.raises(InputError, match="--label-column 'failure'"):
         read(tmp_path, plus("failure", lambda i: i // 20))
 
