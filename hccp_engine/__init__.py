@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hccp_engine.answers import Answers
     from hccp_engine.errors import InputError
+    from hccp_engine.evaluation.backtest import Backtest, backtest
     from hccp_engine.io.reading import read_table
     from hccp_engine.model import Model
     from hccp_engine.model_file import load_model, save_model
@@ -18,16 +19,18 @@ if TYPE_CHECKING:
     from hccp_engine.table import Table
     from hccp_engine.training.train import train
 
-SCORING = 1
+SCORING = 2
 """Rises with each release that would answer differently from the same model file and calibration."""
 
 _MODULES = {
     "Answers": "answers",
+    "Backtest": "evaluation.backtest",
     "HCCPClassifier": "paper.classifier",
     "InputError": "errors",
     "Model": "model",
     "Monitor": "monitor",
     "Table": "table",
+    "backtest": "evaluation.backtest",
     "load_model": "model_file",
     "read_table": "io.reading",
     "save_model": "model_file",
@@ -36,11 +39,13 @@ _MODULES = {
 
 __all__ = [
     "Answers",
+    "Backtest",
     "HCCPClassifier",
     "InputError",
     "Model",
     "Monitor",
     "Table",
+    "backtest",
     "load_model",
     "read_table",
     "save_model",

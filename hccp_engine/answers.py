@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hccp_engine import format_1
+from hccp_engine.evidence import Evidence
 from hccp_engine.incidents.events import IncidentEvent
 from hccp_engine.io.packing import pack, require, unpacked
 
 STATUSES = ("normal", "fault", "uncertain", "unknown", "off")
+NORMAL, FAULT, UNCERTAIN, UNKNOWN, OFF = range(len(STATUSES))
 
 _COLUMNS = (
     "sources",
@@ -61,7 +64,7 @@ class Answers:
     confidence: NDArray[np.float64]
     credibility: NDArray[np.float64]
     status: NDArray[np.int8]
-    evidence: dict[str, NDArray[Any]]
+    evidence: Evidence
     incidents: tuple[IncidentEvent, ...]
 
     def __len__(self) -> int:
@@ -74,19 +77,21 @@ class Answers:
         return replace(
             self,
             **columns,
-            evidence={name: column[rows] for name, column in self.evidence.items()},
+            evidence=self.evidence.take(rows),
             incidents=tuple(event for event in self.incidents if (event.source, event.time) in kept),
         )
 
     def to_bytes(self) -> bytes:
-        return pack("answers", vars(self) | {"incidents": [asdict(event) for event in self.incidents]})
+        nested = {"evidence": self.evidence._asdict(), "incidents": list(map(asdict, self.incidents))}
+        return pack("answers", vars(self) | nested)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Answers":
-        with unpacked("answers", data) as fields:
+        with unpacked("answers", data, format_1.answers) as fields:
+            fields["evidence"] = Evidence.checked(fields["evidence"])
             fields["classes"] = tuple(fields["classes"])
             fields["sources"] = np.array(fields["sources"], object)
             fields["incidents"] = tuple(map(IncidentEvent.from_dict, fields["incidents"]))
-            columns = [*(fields[name] for name in _COLUMNS), *fields["evidence"].values()]
+            columns = [*(fields[name] for name in _COLUMNS), *fields["evidence"]]
             require(len(set(map(len, columns))) == 1, "columns of unequal length")
             return cls(**fields)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hccp_engine import format_1
 from hccp_engine.io.packing import pack, require, unpacked
 
 
@@ -19,7 +21,10 @@ class Examples:
         missed: whether the label was missing from the set as issued.
         usable: False where the sample had too few readings to learn from.
         scores: the label's score as issued, or NaN where none was.
-        seen: how many labels the monitor had taken in when it issued the score.
+        pinned: whether the label's threshold was at its lowest then. See `live/steering.py`.
+        doubted: whether the sample was not taken for normal running.
+        levels: the level of `incidents/budget.py` in force, or -1 if the sample was no tick.
+        leads: if the sample opened an incident, the ticks since the source's last one; otherwise 0.
         kept: whether the sample is to be a neighbour.
         leaves, signatures: of the kept samples alone.
     """
@@ -31,7 +36,10 @@ class Examples:
     missed: NDArray[np.bool_]
     usable: NDArray[np.bool_]
     scores: NDArray[np.float32]
-    seen: NDArray[np.int64]
+    pinned: NDArray[np.bool_]
+    doubted: NDArray[np.bool_]
+    levels: NDArray[np.int8]
+    leads: NDArray[np.int32]
     kept: NDArray[np.bool_]
     leaves: NDArray[np.unsignedinteger]
     signatures: NDArray[np.int8]
@@ -52,11 +60,20 @@ class Examples:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Examples":
-        with unpacked("examples", data) as fields:
+        with unpacked("examples", data, format_1.examples) as fields:
             for name in ("sources", "labels"):
                 fields[name] = np.array(fields[name], object)
             it = cls(**fields)
-            columns = (it.sources, it.times, it.labels, it.missed, it.usable, it.scores, it.seen, it.kept)
+            columns: tuple[NDArray[Any], ...] = (
+                it.sources,
+                it.times,
+                it.labels,
+                it.missed,
+                it.usable,
+                it.scores,
+                it.kept,
+            )
+            columns += (it.pinned, it.doubted, it.levels, it.leads)
             require(len({column.shape for column in columns}) == 1, "columns of unequal length")
             require(len(it.leaves) == len(it.signatures) == it.kept.sum(), "kept samples")
             return it

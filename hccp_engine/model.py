@@ -5,50 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hccp_engine.features.baseline import Baseline
-from hccp_engine.features.channels import Projection
-from hccp_engine.features.pipeline import Features, Signatures
-from hccp_engine.features.smoothing import Scaling
-from hccp_engine.io.packing import pack, require, unpacked
+from hccp_engine import format_1
+from hccp_engine.features.pipeline import Features
+from hccp_engine.incidents.budget import LEVELS, HeldOutNormal
+from hccp_engine.io.packing import format_of, pack, require, unpacked
+from hccp_engine.known import Known
 from hccp_engine.limits import MAX_CLASSES
-from hccp_engine.proximity.forest import Forest, Leaves
-
-Method = Literal["live", "paper"]
-
-
-class Known(NamedTuple):
-    """Labelled samples as the forest sees them, in columns. Classes are indices."""
-
-    sources: NDArray[np.object_]
-    times: NDArray[np.int64]
-    classes: NDArray[np.int64]
-    leaves: Leaves
-    signatures: Signatures
-
-    def take(self, rows: Any) -> "Known":
-        return Known(*(column[rows] for column in self))
-
-    @classmethod
-    def checked(cls, columns: Sequence[Any], n_classes: int, forest: Forest, features: Features) -> "Known":
-        """From stored columns, inside `unpacked`."""
-        known = cls(np.array(columns[0], object), *columns[1:])
-        n = len(known.sources)
-        require(all(isinstance(source, str) for source in known.sources), "sources")
-        require(known.times.shape == known.classes.shape == (n,), "samples")
-        require(known.times.dtype == known.classes.dtype == np.int64, "samples")
-        require(((known.classes >= 0) & (known.classes < n_classes)).all(), "classes")
-        require(
-            known.leaves.shape == (n, forest.n_trees) and known.leaves.dtype == forest.leaf_dtype, "leaves"
-        )
-        require((known.leaves < forest.leaf_counts).all(), "leaves")
-        require(known.signatures.shape == (n, len(features.signature_columns)), "signatures")
-        require(known.signatures.dtype == np.int8, "signatures")
-        return known
+from hccp_engine.live.steering import most_debt
+from hccp_engine.methods import METHODS, MethodName
+from hccp_engine.parameters import Parameters
+from hccp_engine.proximity.forest import Forest
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +32,14 @@ class Model:
         together, and then each class's.
     examples, episodes: how many labelled samples of each class the history had, and in how many stretches.
     spans: for each source of the history, the (first, last) times of its labelled stretches.
+    running: the condition under which a source runs, as the user wrote it; blank if it always does.
+    views: how many of the trees look at each part of the features.
+    fault_length: the ticks that a typical fault of the history lasted; 0 if it had none.
+    held_out_normal: what a budget for false incidents starts from.
+    history: see `training/archive.py`. Blank if the model has none.
     """
 
-    method: Method
+    method: MethodName
     sensors: tuple[str, ...]
     classes: tuple[str, ...]
     descriptions: dict[str, str]
@@ -77,6 +52,19 @@ class Model:
     episodes: tuple[int, ...]
     spans: dict[str, NDArray[np.int64]]
     seed: int
+    running: str
+    views: dict[str, int]
+    fault_length: int
+    held_out_normal: HeldOutNormal
+    history: bytes
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.features.parameters
+
+    @property
+    def format(self) -> int:
+        return format_of(self.to_bytes())
 
     @property
     def normal(self) -> str:
@@ -90,20 +78,25 @@ class Model:
     @property
     def interval(self) -> int:
         """The usual time between a source's samples, in milliseconds; 0 if the model doesn't know it."""
-        return 0
+        return round(self.parameters.interval)
 
     def normal_band(self, source: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """(sensors,) the centre and the deviation of a source's normal running. NaN for an ignored sensor."""
-        baseline = self.features.baseline
-        deviation = 1 / np.where(baseline.inverse_scale == 0, np.nan, baseline.inverse_scale)
-        return baseline.centre + 0 * deviation, deviation
+        features, baseline = self.features, self.features.baseline
+        if (row := features.source_rows.get(source)) is not None:
+            return features.fleet.centres[row], features.fleet.deviations[row]
+        deviation = 1 / np.where(features.in_use, baseline.inverse_scale, np.nan)
+        return np.where(features.in_use, baseline.centre, np.nan), deviation
 
     def tolerated_burst(self, epsilon: float) -> float:
-        """How many errors beyond 1.25 ε n, among any n labels in a row, a healthy plant may show."""
-        return 200 + 3000 * epsilon
+        """How many errors beyond 1.25 ε n, among any n labels in a row, a healthy plant may show.
 
-    def cautions(self, epsilon: float) -> list[str]:
-        """What the history is too short to promise at this ε, in a line each."""
+        The steering lets a debt build up before it acts in full, and one fault may be missed whole.
+        """
+        return most_debt(self.parameters, epsilon) + max(self.fault_length, 150)
+
+    def cautions(self, epsilon: float, false_incidents: float | None = None) -> list[str]:
+        """What the history is too short to promise at this ε and this budget a day, in a line each."""
         needed = math.ceil(1 / epsilon) - 1
         lines = [
             f"{name!r} has {count} labelled samples, and a promise of its own at ε = {epsilon:g} "
@@ -116,6 +109,8 @@ class Model:
             lines.append(
                 "the history has only normal running, so every fault is unknown until it is labelled."
             )
+        if false_incidents is not None:
+            lines += self.held_out_normal.cautions(false_incidents)
         return lines
 
     def trained_on(self, sources: Sequence[str] | NDArray[np.object_], times: ArrayLike) -> NDArray[np.bool_]:
@@ -136,16 +131,15 @@ class Model:
     @cached_property
     def _bytes(self) -> bytes:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        features = [self.features.baseline, self.features.projection, self.features.scaling]
-        return pack("model", fields | {"features": features, "forest": self.forest.to_arrays()})
+        return pack(
+            "model", fields | {"features": self.features.to_dict(), "forest": self.forest.to_arrays()}
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
-        with unpacked("model", data) as fields:
-            baseline, projection, scaling = fields["features"]
-            features = fields["features"] = Features(
-                Baseline(*baseline), Projection(*projection), Scaling(*scaling)
-            )
+        with unpacked("model", data, format_1.model) as fields:
+            features = fields["features"] = Features.from_dict(fields["features"])
+            fields["held_out_normal"] = HeldOutNormal(*fields["held_out_normal"])
             forest = fields["forest"] = Forest.from_arrays(fields["forest"])
             for name in ("sensors", "classes", "examples", "episodes"):
                 fields[name] = tuple(fields[name])
@@ -159,7 +153,7 @@ class Model:
     def _check(self) -> None:
         names = (*self.sensors, *self.classes, *self.descriptions, *self.descriptions.values(), *self.spans)
         require(all(isinstance(name, str) for name in names), "names")
-        require(self.method in get_args(Method), "method")
+        require(self.method in METHODS, "method")
         require(isinstance(self.seed, int) and 0 <= self.seed < 1 << 32, "seed")
         require(
             0 < len(set(self.classes)) == len(self.classes) == len(self.examples) <= MAX_CLASSES, "classes"
@@ -167,17 +161,13 @@ class Model:
         require(all(isinstance(count, int) for count in self.examples + self.episodes), "examples")
         require(len(self.episodes) == len(self.classes), "episodes")
         require(len(self.sensors) == self.features.sensors, "sensors")
-        require(
-            self.forest.n_features == (self.features.width if self.method == "live" else len(self.sensors)),
-            "forest",
-        )
+        require(self.forest.n_features == METHODS[self.method].width(self.features), "forest")
+        require(isinstance(self.running, str) and isinstance(self.history, bytes), "history")
+        require(isinstance(self.fault_length, int) and isinstance(self.views, dict), "views")
+        normal = self.held_out_normal
+        require(normal.false.shape == LEVELS.shape and normal.days >= 0, "held-out normal running")
         require(len(self.seeds) == len(self.classes) + 1, "seeds")
         require(
             all(s.ndim == 1 and s.dtype == np.float32 and np.isfinite(s).all() for s in self.seeds), "seeds"
         )
         require(all(span.ndim == 2 and span.shape[1] == 2 for span in self.spans.values()), "spans")
-
-
-def as_readings(values: NDArray[np.float64]) -> NDArray[np.float32]:
-    """Readings as the paper's forest takes them."""
-    return values.clip(-1e30, 1e30).astype(np.float32)

@@ -1,28 +1,43 @@
 """Scoring samples in time order and learning from their labels, for the service and the backtest alike."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hccp_engine._native.hashing import name_codes, sample_keys
 from hccp_engine._native.jit import kernel
-from hccp_engine.answers import STATUSES, Answers, missed
+from hccp_engine.answers import FAULT, NORMAL, OFF, UNCERTAIN, UNKNOWN, Answers, missed
 from hccp_engine.errors import InputError
+from hccp_engine.evidence import QUIET, Evidence
 from hccp_engine.examples import Examples
-from hccp_engine.features.context import SKIP
-from hccp_engine.incidents.detector import UNREADABLE, describe, weigh
+from hccp_engine.features import clock
+from hccp_engine.features.pipeline import Computed
+from hccp_engine.incidents.budget import LEVELS
+from hccp_engine.incidents.detector import OPENING, describe
 from hccp_engine.incidents.events import IncidentEvent
-from hccp_engine.incidents.explain import explained
+from hccp_engine.incidents.explain import explained, with_defects
+from hccp_engine.incidents.signs import mark_sensors, read_signs, roles
+from hccp_engine.io.frames import as_names
 from hccp_engine.live.calibration import Guarantee
-from hccp_engine.live.learned_state import Knowledge
-from hccp_engine.live.neighbours import THINNING
-from hccp_engine.live.score import score
+from hccp_engine.live.learned_state import LearnedState
+from hccp_engine.live.score import Scored, nonconformity, weigh
 from hccp_engine.live.source_state import CHUNK, Names, SourceStates, checked
-from hccp_engine.model import Model, as_readings
+from hccp_engine.live.steering import is_pinned
+from hccp_engine.methods import METHODS
+from hccp_engine.model import Model
+from hccp_engine.names import check_class_name
+from hccp_engine.proximity.forest import Leaves
 
-_NORMAL, _FAULT, _UNCERTAIN, _UNKNOWN, _OFF = range(len(STATUSES))
+
+class _Scores(NamedTuple):
+    """What scoring makes of some rows, before the thresholds."""
+
+    p_values: NDArray[np.float64]
+    prediction: NDArray[np.intp]
+    steps: clock.Steps
+    unknown: NDArray[np.bool_]
 
 
 class Monitor:
@@ -33,30 +48,49 @@ class Monitor:
         epsilon: the share of sets that may miss the true class.
         guarantee: whether that holds for each class or over all samples. The paper's method has only
             the second.
+        false_incidents: how many a source may have a day. By default, the model's own level.
     """
 
-    def __init__(self, model: Model, *, epsilon: float = 0.05, guarantee: Guarantee = "per-class") -> None:
-        self.model, self.epsilon = model, epsilon
-        self.guarantee: Guarantee = guarantee if model.method == "live" else "overall"
-        self._knowledge = Knowledge(model, epsilon, self.guarantee)
+    def __init__(
+        self,
+        model: Model,
+        *,
+        epsilon: float = 0.05,
+        guarantee: Guarantee = "per-class",
+        false_incidents: float | None = None,
+    ) -> None:
+        if false_incidents is not None and not 0 < false_incidents < np.inf:
+            raise InputError(f"false_incidents must be a number a day above 0, not {false_incidents}")
+        self.model, self.epsilon, self.false_incidents = model, epsilon, false_incidents
+        self._method = METHODS[model.method]
+        self.guarantee = self._method.guarantee(guarantee)
+        self._learned = LearnedState(model, epsilon, self.guarantee)
         self._states = self.new_states()
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The model's classes, with normal running first, and then those that labels brought."""
-        return self._knowledge.classes
+        return self._learned.classes.names
 
     @property
     def calibration_size(self) -> int:
         """|V|: how many labelled samples the p-values rest on."""
-        return len(self._knowledge.calibration)
+        return len(self._learned.calibration)
+
+    def staleness(self) -> dict[str, float]:
+        """How far each source has moved away from the model. From 1 on, the model is stale for it."""
+        return dict(zip(self._states.names, self._states.staleness().tolist(), strict=True))
 
     def find_class(self, name: str) -> str | None:
-        """The class with this name in any letter case."""
-        return self._knowledge.find_class(name)
+        """The class with this name, in any spelling."""
+        return self._learned.classes.find(name)
 
     def add_class(self, name: str) -> None:
-        self._knowledge.add_class(name)
+        self._learned.add_class(name)
+
+    def rename_class(self, old: str, new: str | None) -> None:
+        """Respell a class that labels brought, merge it into a known one, or with None forget it."""
+        self._learned.rename_class(old, new)
 
     def new_states(self) -> SourceStates:
         """Room for a set of sources apart from the monitor's own, to pass to `score`."""
@@ -77,14 +111,10 @@ class Monitor:
         events: list[IncidentEvent] = []
         chunks = [slice(start, start + CHUNK) for start in range(0, max(len(names), 1), CHUNK)]
         parts = [self._score_chunk(names[c], moments[c], readings[c], states, events) for c in chunks]
-        columns = (
-            parts[0]
-            if len(parts) == 1
-            else {key: np.concatenate([p[key] for p in parts]) for key in parts[0]}
-        )
-        p_values, thresholds = columns.pop("p_values"), self._knowledge.calibration.thresholds()
+        scores, evidence = (_joined(column) for column in zip(*parts, strict=True))
+        thresholds = self._learned.calibration.thresholds()
         sets, status, confidence, credibility = _conclude(
-            p_values, thresholds, columns["alerts"], columns.pop("unknown")
+            scores.p_values, thresholds, scores.steps, scores.unknown
         )
         return Answers(
             model=self.model.id,
@@ -95,19 +125,28 @@ class Monitor:
             sources=names,
             times=moments,
             values=readings,
-            p_values=p_values,
+            p_values=scores.p_values,
             sets=sets,
-            prediction=columns.pop("prediction"),
+            prediction=scores.prediction,
             confidence=confidence,
             credibility=credibility,
             status=status,
-            evidence=columns | {"seen": np.full(len(names), self._knowledge.seen)},
+            evidence=evidence,
             incidents=tuple(events),
         )
 
     def learn(self, answers: Answers, labels: Names) -> None:
-        """Take in the true class of each sample answered. A name that is not known yet becomes a class."""
-        self.apply(self.examples(answers, labels))
+        """Take in the true class of each sample answered that has one. A new name becomes a class."""
+        names = as_names(labels, "labels")
+        if len(names) != len(answers):
+            raise InputError(f"there are {len(answers):,} answers, but {len(names):,} labels")
+        distinct = set(names.tolist())
+        for name in distinct - {None}:
+            if not self.find_class(name):
+                check_class_name(name)
+        if None in distinct:
+            answers, names = answers.take(labelled := names.astype(bool)), names[labelled]
+        self.apply(self.examples(answers, names))
 
     def examples(self, answers: Answers, labels: Names, *, issued: bool = True) -> Examples:
         """What `apply` needs of labelled answers. Answers that were never `issued` only become neighbours."""
@@ -121,42 +160,46 @@ class Monitor:
             name: answers.classes.index(known) if known in answers.classes else -1
             for name, known in spelling.items()
         }
-        column = np.fromiter(map(index.__getitem__, names), np.int64, len(names))
-        usable = evidence["alerts"] != UNREADABLE
-        kept = usable.copy()
-        if self.model.method == "live":
-            is_new = (column < 0) | (column >= len(self.model.classes))
-            kept &= is_new | (self._knowledge.keys(answers.sources, answers.times) % THINNING == 0)
+        column, p = np.fromiter(map(index.__getitem__, names), np.int64, len(names)), self.model.parameters
+        is_tick = evidence.signs["role"] <= QUIET
+        doubted = np.maximum(evidence.signs["doubt"], evidence.signs["alarm"]) > p.calm
+        is_new = (column < 0) | (column >= len(self.model.classes))
+        chosen = is_new | evidence.picked & (doubted | (column > 0))
+        kept = evidence.usable & self._method.needs_leaves(chosen & is_tick)
+        pinned = np.broadcast_to(is_pinned(p, answers.epsilon, answers.thresholds), answers.sets.shape)
         return Examples(
             model=answers.model,
             sources=answers.sources,
             times=answers.times,
             labels=np.array([spelling[name] for name in names], object),
             missed=missed(answers.sets, column),
-            usable=usable,
-            scores=np.where((column >= 0) & issued, evidence["scores"][rows, column], np.float32(np.nan)),
-            seen=evidence["seen"],
+            usable=evidence.usable,
+            scores=np.where((column >= 0) & issued, evidence.scores[rows, column], np.float32(np.nan)),
+            pinned=pinned[rows, column],
+            doubted=doubted,
+            levels=np.where(is_tick & issued, evidence.levels, np.int8(-1)),
+            leads=evidence.leads,
             kept=kept,
-            leaves=evidence["leaves"][kept],
-            signatures=evidence["signatures"][kept],
+            leaves=evidence.leaves[kept],
+            signatures=evidence.signatures[kept],
         )
 
     def apply(self, examples: Examples) -> None:
         """Monitors that apply the same examples in the same order give the same answers."""
-        self._knowledge.apply(examples)
+        self._learned.apply(examples)
 
     def retract(self, examples: Examples) -> None:
         """Take back examples that were applied."""
-        self._knowledge.retract(examples)
+        self._learned.retract(examples)
 
     def dump_calibration(self) -> bytes:
         """All that labels have taught. Equal states give equal bytes."""
-        return self._knowledge.dump()
+        return self._learned.dump()
 
     def load_calibration(self, data: bytes) -> None:
-        knowledge = Knowledge(self.model, self.epsilon, self.guarantee)
-        knowledge.load(data)
-        self._knowledge = knowledge
+        learned = LearnedState(self.model, self.epsilon, self.guarantee)
+        learned.load(data)
+        self._learned = learned
 
     def _score_chunk(
         self,
@@ -165,47 +208,88 @@ class Monitor:
         values: NDArray[np.float64],
         states: SourceStates,
         events: list[IncidentEvent],
-    ) -> dict[str, NDArray[Any]]:
-        """The columns of the answers and of their evidence. Incident events are added to `events`."""
-        model, knowledge, slots = self.model, self._knowledge, states.slots(sources)
-        features, steps = states.advance(slots, times, values)
-        leaves = model.forest.leaves(features if model.method == "live" else as_readings(values))
-        signatures = model.features.signatures(features)
-        scored = score(
-            knowledge.neighbours, leaves, signatures, len(model.sensors), self.guarantee == "per-class", slots
+    ) -> tuple[_Scores, Evidence]:
+        """Features, leaves, shares, p-values and incidents, whose events are added to `events`."""
+        model, learned, slots = self.model, self._learned, states.slots(sources)
+        p, computed = model.parameters, states.advance(slots, times, values)
+        features, admitted, marks = computed
+        leaves = model.forest.leaves(self._method.inputs(features, values))
+        signatures, recent = model.features.signatures(features), model.features.recent_columns.size
+        profiles = learned.neighbours.profiles()
+        usual = profiles[0][0], profiles[1][0]
+        confirmed = learned.confirmed.likeness(sources, leaves, signatures, usual, recent)
+        scored = weigh(
+            p, learned.neighbours.closeness(leaves, slots), profiles, signatures, recent, confirmed
         )
-        _, taus = sample_keys(model.seed, name_codes(sources), times)
-        p_values, p_normal = knowledge.calibration.p_values(scored.scores, leaves, taus)
-        p_values[steps == SKIP] = 1
-        alerts, misfits = weigh(scored, p_normal, steps)
-        columns = {
-            "p_values": p_values,
-            "prediction": (scored.shares if model.method == "live" else p_values).argmax(axis=1),
-            "scores": scored.scores,
-            "leaves": leaves,
-            "signatures": signatures,
-            "alerts": alerts,
-            "misfits": misfits,
-            "faults": knowledge.codes[scored.fault],
-        }
-        changes, columns["unknown"] = states.watch(slots, times, columns)
-        for row, *change in changes.tolist():
-            event = describe(sources[row], int(times[row]), change)
-            if event.event == "closed":
-                why = states.incident_of(event.source)
-                event = replace(event, faults=why.faults, sensors=why.sensors, similar=why.similar)
-            else:
-                event = explained(event, model, knowledge, features[row], leaves[row], scored.shares[row])
-            states.record(event)
-            events.append(event)
-        return columns
+        scores = nonconformity(p.record, scored.shares, self.guarantee == "per-class")
+        keys, taus = sample_keys(model.seed, name_codes(sources), states.ages(slots, times))
+        p_values = learned.calibration.p_values(scores, leaves, taus)
+        prediction = self._method.best_guess(scored.shares, p_values)
+        level, parts = learned.budget.level(self.false_incidents), roles(admitted.steps, admitted.lies, marks)
+        signs = read_signs(p, LEVELS[level], scored, learned.codes, parts)
+        signs["broken"] = admitted.broken
+        mark_sensors(features, *model.features.watched, signs)
+        changes, unknown = states.watch(slots, times, signs)
+        usable, leads = (
+            _rule_on_unscored(admitted.steps, p_values, prediction),
+            np.zeros(len(times), np.int32),
+        )
+        for change in changes:
+            row = change["row"]
+            events.append(
+                self._explain(
+                    describe(sources[row], int(times[row]), change), row, computed, leaves, scored, states
+                )
+            )
+            states.record(events[-1])
+            if change["event"] == OPENING and not change["of_sensor"]:
+                leads[row] = min(change["lead"], np.iinfo(np.int32).max)
+        picked, levels = keys % p.thinning == 0, np.full(len(times), level, np.int8)
+        evidence = Evidence(scores, leaves, signatures, usable, picked, signs, levels, leads)
+        return _Scores(p_values, prediction, admitted.steps, unknown), evidence
+
+    def _explain(
+        self,
+        event: IncidentEvent,
+        row: int,
+        computed: Computed,
+        leaves: Leaves,
+        scored: Scored,
+        states: SourceStates,
+    ) -> IncidentEvent:
+        if event.event == "closed":
+            why = states.incident_of(event.source, event.kind) or event
+            return replace(event, faults=why.faults, sensors=why.sensors, similar=why.similar)
+        if event.kind == "sensor":
+            return with_defects(event, self.model, computed.admitted.defects[row])
+        return explained(
+            event, self.model, self._learned, computed.features[row], leaves[row], scored.shares[row]
+        )
+
+
+def _joined(parts: tuple[Any, ...]) -> Any:
+    """Named tuples of columns, one after another."""
+    return parts[0] if len(parts) == 1 else type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@kernel
+def _rule_on_unscored(
+    steps: clock.Steps, p_values: NDArray[np.float64], prediction: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    """A stopped source has no fault, and a starting or unreadable one may have any. Returns the others."""
+    usable = np.ones(len(steps), np.bool_)
+    for row, step in enumerate(steps):
+        if step in (clock.STARTING, clock.SKIP, clock.OFF):
+            p_values[row] = step != clock.OFF
+            p_values[row, 0], prediction[row], usable[row] = 1, 0, False
+    return usable
 
 
 @kernel
 def _conclude(
     p_values: NDArray[np.float64],
     thresholds: NDArray[np.float64],
-    alerts: NDArray[np.int8],
+    steps: clock.Steps,
     unknown: NDArray[np.bool_],
 ) -> tuple[NDArray[np.bool_], NDArray[np.int8], NDArray[np.float64], NDArray[np.float64]]:
     """Each sample's set, status, confidence and credibility."""
@@ -219,10 +303,12 @@ def _conclude(
             size += sets[row, label]
             highest, second = max(highest, p), max(second, min(highest, p))
         confidence[row], credibility[row] = 1 - second, highest
-        if alerts[row] == UNREADABLE:
-            status[row] = _UNCERTAIN
+        if steps[row] == clock.OFF:
+            status[row] = OFF
+        elif steps[row] in (clock.SKIP, clock.STARTING):
+            status[row] = UNCERTAIN
         elif sets[row, 0]:
-            status[row] = _NORMAL if size == 1 else _UNCERTAIN
+            status[row] = NORMAL if size == 1 else UNCERTAIN
         else:
-            status[row] = _UNKNOWN if size == 0 or unknown[row] else _FAULT
+            status[row] = UNKNOWN if size == 0 or unknown[row] else FAULT
     return sets, status, confidence, credibility

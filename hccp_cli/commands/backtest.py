@@ -6,18 +6,23 @@ from typing import Annotated, Any
 
 import typer
 
+from hccp_cli.budget import FalseIncidents
 from hccp_cli.display import note, printable
 from hccp_cli.options import AsJson, Epsilon, GuaranteeName, LabelDelayText
 from hccp_cli.table_options import TableOptions, load_table
+from hccp_engine.times import duration_text, iso_time
 
 PANEL = "Models"
+
+_MOST_FAULTS = 30
 
 
 def backtest(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `hccp train`.")],
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Tables of samples, or 'tep'.")],
     table_options: TableOptions,
-    label_delay: LabelDelayText = "20",
+    false_incidents: FalseIncidents,
+    label_delay: LabelDelayText = "never",
     epsilon: Epsilon = 0.05,
     guarantee: GuaranteeName = "per-class",
     out: Annotated[
@@ -27,7 +32,7 @@ def backtest(
     report: Annotated[Path | None, typer.Option(metavar="HTML", help="Write a page of charts.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Play a file through the service's own scoring, without Kafka, and see how the promise holds."""
+    """Play a file through the service's own scoring, without Kafka, and see which faults it finds."""
     from hccp_cli.progress import progress_bar
     from hccp_engine import load_model
     from hccp_engine.evaluation.backtest import backtest as play
@@ -40,9 +45,14 @@ def backtest(
         check_writable(path, inputs=[model_file, *files])
     model = load_model(model_file)
     table = load_table(
-        files, table_options, sensors=model.sensors, classes=model.classes, normal_label=model.normal
+        files,
+        table_options,
+        sensors=model.sensors,
+        classes=model.classes,
+        normal_label=model.normal,
+        usual_interval=model.interval,
     )
-    for line in model.cautions(epsilon):
+    for line in model.cautions(epsilon, false_incidents):
         note(f"note: {line}")
     if overlap := int(model.trained_on(table.sources, table.times).sum()):
         note(f"note: {overlap:,} rows have the source and time of training rows, which flatters.")
@@ -54,6 +64,7 @@ def backtest(
             label_delay=delay,
             epsilon=epsilon,
             guarantee=guarantee,
+            false_incidents=false_incidents,
             progress=lambda rows: bar.advance(task, rows),
         )
     if out:
@@ -69,9 +80,43 @@ def backtest(
     print(json.dumps(summary) if as_json else _describe(summary))
 
 
+def _findings(summary: dict[str, Any]) -> list[str]:
+    lines = []
+    if faults := summary["each_fault"]:
+        lines.append("Faults found: {faults_found:,} of {faults:,}.".format(**summary))
+        shown = sorted(faults, key=lambda fault: fault["found"])[:_MOST_FAULTS]
+        source, label = (max(len(fault[name]) for fault in shown) for name in ("source", "label"))
+        for fault in shown:
+            missed = "MISSED, under an earlier incident" if fault["covered"] else "MISSED"
+            outcome = f"found after {duration_text(fault['delay'])}" if fault["found"] else missed
+            lines.append(
+                f"  {fault['source']:<{source}}  {iso_time(fault['start'])}  "
+                f"{fault['label']:<{label}}  {outcome}"
+            )
+        if len(faults) > len(shown):
+            lines.append(f"  and {len(faults) - len(shown):,} more, which --json and --report list")
+    if summary["normal_in_incident"] is not None:
+        normal, under = (
+            duration_text(1000 * summary[f"{name}_seconds"]) for name in ("normal", "normal_in_incident")
+        )
+        lines.append(
+            f"False incidents: {summary['false_incidents']:,} in {normal} of normal running, "
+            f"of which {under} ({summary['normal_in_incident']:.1%}) was under an incident."
+        )
+    lines.append(
+        "Incidents: {incidents:,} in all, {sensor_incidents:,} of them of broken sensors.".format(**summary)
+    )
+    if stale := summary["stale_sources"]:
+        some = ", ".join(stale[:3]) + (f" and {len(stale) - 3:,} more" if len(stale) > 3 else "")
+        lines.append(f"By the end, {some} had moved away from all that the model knows.")
+    return lines
+
+
 def _describe(summary: dict[str, Any]) -> str:
     lines = [
-        "{scored:,} samples scored, {labelled:,} labelled. Incidents: {incidents:,}.".format(**summary),
+        *_findings(summary),
+        "",
+        "{scored:,} samples scored, {labelled:,} labelled.".format(**summary),
         "Mean set size {mean_set_size:.2f}: {single_rate:.1%} single, {multiple_rate:.1%} multiple, "
         "{empty_rate:.1%} empty.".format(**summary),
     ]

@@ -1,6 +1,8 @@
 """`hccp inspect`"""
 
 import json
+import textwrap
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,7 @@ import typer
 
 from hccp_cli.display import note, printable
 from hccp_cli.options import AsJson, Epsilon
+from hccp_engine.times import duration_text
 
 PANEL = "Models"
 
@@ -19,24 +22,36 @@ def inspect(
 ) -> None:
     """Show a model's settings, classes and sensors."""
     from hccp_engine import load_model
-    from hccp_engine.io.packing import VERSIONS
 
     model = load_model(model_file)
     settings = {
         "model": model.id,
-        "format": VERSIONS["model"],
+        "format": model.format,
         "method": model.method,
         "trees": model.forest.n_trees,
         "seed": model.seed,
         "normal": model.normal,
     }
     examples = dict(zip(model.classes, model.examples, strict=True))
+    parameters = asdict(model.parameters)
     if as_json:
         names = {"sensors": model.sensors, "classes": model.classes, "descriptions": model.descriptions}
-        print(json.dumps(settings | names | {"examples": examples}))
+        more = {
+            "interval": model.interval,
+            "running": model.running,
+            "views": model.views,
+            "parameters": parameters,
+        }
+        print(json.dumps(settings | names | {"examples": examples} | more))
         return
     baseline, width = model.features.baseline, max(map(len, (*model.classes, *model.sensors)))
-    lines = [f"{name:<8}{value}" for name, value in settings.items()]
+    settings |= {
+        "interval": duration_text(model.interval) if model.interval else "any",
+        "running": model.running or "always",
+        "sources": f"{len(model.features.sources):,} with normal running of their own",
+        "views": ", ".join(f"{name}: {trees} trees" for name, trees in model.views.items()) or "one",
+    }
+    lines = [f"{name:<10}{value}" for name, value in settings.items()]
     lines += ["", f"{len(model.classes)} classes, and their labelled samples:"]
     lines += [
         f"  {name:<{width}} {n:>9,}  {model.descriptions.get(name, '')}" for name, n in examples.items()
@@ -48,6 +63,12 @@ def inspect(
     for name, centre, inverse in zip(model.sensors, baseline.centre, baseline.inverse_scale, strict=True):
         usual = f"{centre:>10.5g} ± {1 / inverse:<8.3g}" if inverse else "no readings: ignored"
         lines.append(f"  {name:<{width}} {usual}  {model.descriptions.get(name, '')}")
+    lines += ["", "The method's parameters:"]
+    pairs = (
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}".replace(" ", "")
+        for name, value in parameters.items()
+    )
+    lines += textwrap.wrap("  ".join(pairs), 100, initial_indent="  ", subsequent_indent="  ")
     print("\n".join(printable(line).rstrip() for line in lines))
     for line in model.cautions(epsilon):
         note(f"note: {line}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from hccp_cli.display import note, printable
+from hccp_cli.progress import training_progress
 from hccp_cli.table_options import TableOptions, load_table
 
 if TYPE_CHECKING:
@@ -24,6 +25,10 @@ def train(
     normal_label: Annotated[
         str, typer.Option(metavar="NAME", help="The class of normal running.")
     ] = "normal",
+    running: Annotated[
+        str,
+        typer.Option(metavar="CONDITION", help="When a source runs, as in 'flow > 5'. By default, always."),
+    ] = "",
     trees: Annotated[
         int | None, typer.Option(help="The forest's size. By default 128, or 1,000 for the paper's method.")
     ] = None,
@@ -33,11 +38,18 @@ def train(
     """Train a model on a labelled history."""
     from hccp_engine import save_model
     from hccp_engine.io.atomic import check_writable
+    from hccp_engine.io.health import health_lines
 
     check_writable(output, inputs=history)
     table = load_table(history, table_options, training=True, normal_label=normal_label)
     model = train_with_progress(
-        table, method=method, normal_label=normal_label, n_trees=trees, seed=seed, n_jobs=jobs or -1
+        table,
+        method=method,
+        normal_label=normal_label,
+        running=running,
+        n_trees=trees,
+        seed=seed,
+        n_jobs=jobs or -1,
     )
     save_model(model, output)
     for line in model.cautions(0.05):
@@ -47,21 +59,12 @@ def train(
         f"{len(model.classes)} {'classes' if len(model.classes) > 1 else 'class'}, "
         f"{sum(model.examples):,} labelled samples."
     )
+    print("\n".join(map(printable, health_lines(table))))
 
 
 def train_with_progress(table: "Table", **keywords: Any) -> "Model":
     """`hccp_engine.train`, with a bar on a terminal and a line a step elsewhere."""
     import hccp_engine
-    from hccp_cli.progress import progress_bar
 
-    steps = {"Done"}
-    with progress_bar() as bar:
-        task = bar.add_task("Training", total=1)
-
-        def show(step: str, done: float) -> None:
-            bar.update(task, description=step, completed=done)
-            if bar.disable and step not in steps:
-                steps.add(step)
-                note(f"{step} ({done:.0%} done)")
-
+    with training_progress() as show:
         return hccp_engine.train(table, progress=show, **keywords)

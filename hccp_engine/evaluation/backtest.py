@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hccp_engine.answers import Answers
+from hccp_engine.answers import OFF, Answers
 from hccp_engine.errors import InputError
 from hccp_engine.evaluation.faults import Fault, Findings, judge
 from hccp_engine.evaluation.schedule import LabelDelay, schedule
 from hccp_engine.evaluation.summary import summarise
+from hccp_engine.evidence import Evidence
 from hccp_engine.incidents.events import IncidentEvent
 from hccp_engine.limits import MAX_CLASSES
 from hccp_engine.live.calibration import Guarantee
 from hccp_engine.model import Model
 from hccp_engine.monitor import Monitor
-from hccp_engine.table import Table
+from hccp_engine.names import fold
+from hccp_engine.table import Table, as_table
 
 _BATCH = 8_192
 
@@ -30,6 +32,7 @@ class Backtest:
     Attributes:
         classes: the model's, then the table's others. Until a label brings one of those, its p-value is 0.
         truth: an index in `classes`, or -1 where there is no label.
+        staleness: each source's at its end; see `Monitor.staleness`.
     """
 
     model: Model
@@ -44,6 +47,7 @@ class Backtest:
     status: NDArray[np.int8]
     truth: NDArray[np.int64]
     events: list[IncidentEvent]
+    staleness: dict[str, float]
 
     def incidents(self) -> list[IncidentEvent]:
         """The last event of each incident, in the order of opening."""
@@ -73,9 +77,12 @@ class Backtest:
             "normal_seconds": found.normal_time / 1000,
             "normal_in_incident_seconds": found.alarmed_time / 1000,
             "each_fault": [asdict(fault) | {"found": fault.found} for fault in found.faults],
+            "stale_sources": sorted(name for name, value in self.staleness.items() if value >= 1),
             "epsilon": self.epsilon,
             "guarantee": self.guarantee,
-            **summarise(self.classes, self.sets, self.prediction, self.truth),
+            **summarise(
+                self.classes, self.sets, self.prediction, np.where(self.status == OFF, -1, self.truth)
+            ),
         }
 
 
@@ -83,15 +90,17 @@ def backtest(
     model: Model,
     table: Table,
     *,
-    label_delay: LabelDelay = 20,
+    label_delay: LabelDelay = "never",
     epsilon: float = 0.05,
     guarantee: Guarantee = "per-class",
+    false_incidents: float | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Backtest:
     """`progress` is called with the number of rows just scored."""
+    table = as_table(table, model.sensors)
     if tuple(table.sensors) != model.sensors:
         raise InputError("The table's sensors are not the model's. Read it with `sensors=model.sensors`.")
-    monitor = Monitor(model, epsilon=epsilon, guarantee=guarantee)
+    monitor = Monitor(model, epsilon=epsilon, guarantee=guarantee, false_incidents=false_incidents)
     classes, truth = _classes(model, table, label_delay)
     n, names = len(table), np.array(classes, object)
     p_values, sets = np.zeros((n, len(classes))), np.zeros((n, len(classes)), np.bool_)
@@ -117,9 +126,10 @@ def backtest(
                 sources=table.sources[labelled],
                 times=table.times[labelled],
                 sets=sets[labelled],
+                thresholds=issued.thresholds[labelled],
                 evidence=issued.evidence(labelled),
             )
-            monitor.learn(recalled, names[truth[labelled]])
+            monitor.apply(monitor.examples(recalled, names[truth[labelled]]))
     return Backtest(
         model,
         table,
@@ -133,38 +143,44 @@ def backtest(
         status,
         truth,
         events,
+        monitor.staleness(),
     )
 
 
 class _Issued:
-    """The evidence behind each row's answer, kept for when its label comes."""
+    """The evidence and the thresholds behind each row's answer, kept for when its label comes."""
 
     def __init__(self, rows: int, classes: int) -> None:
-        self._rows = rows
-        self._columns: dict[str, NDArray[Any]] = {"scores": np.full((rows, classes), np.nan, np.float32)}
+        self._scores = np.full((rows, classes), np.nan, np.float32)
+        self._columns: list[NDArray[Any]] = []
+        self.thresholds = np.ones((rows, classes))
 
     def keep(self, rows: NDArray[np.intp], answers: Answers) -> None:
-        for name, column in answers.evidence.items():
-            if name not in self._columns:
-                self._columns[name] = np.zeros((self._rows, *column.shape[1:]), column.dtype)
-            kept = self._columns[name]
-            (kept[:, : column.shape[1]] if name == "scores" else kept)[rows] = column
+        scores, *others = answers.evidence
+        if not self._columns:
+            self._columns = [np.zeros((len(self._scores), *c.shape[1:]), c.dtype) for c in others]
+        self._scores[rows, : scores.shape[1]], self.thresholds[rows, : scores.shape[1]] = (
+            scores,
+            answers.thresholds,
+        )
+        for kept, column in zip(self._columns, others, strict=True):
+            kept[rows] = column
 
-    def evidence(self, rows: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
-        return {name: column[rows] for name, column in self._columns.items()}
+    def evidence(self, rows: NDArray[np.intp]) -> Evidence:
+        return Evidence(self._scores, *self._columns).take(rows)
 
 
 def _classes(model: Model, table: Table, delay: LabelDelay) -> tuple[tuple[str, ...], NDArray[np.int64]]:
     """All classes, with the new ones in the order in which the monitor meets them; and each row's."""
-    spellings = {name.casefold(): name for name in model.classes}
-    if any(name and name.casefold() not in spellings for name in set(table.labels)):
+    spellings = {fold(name): name for name in model.classes}
+    if any(name and fold(name) not in spellings for name in set(table.labels)):
         for _, rows in schedule(table, 0 if delay == "never" else delay):
             for name in table.labels[rows]:
-                spellings.setdefault(name.casefold(), name)
+                spellings.setdefault(fold(name), name)
     if len(spellings) > MAX_CLASSES:
         raise InputError(
             f"With the table's labels there are {len(spellings):,} classes. The limit is {MAX_CLASSES}."
         )
     index = {folded: i for i, folded in enumerate(spellings)}
-    truth = np.array([index[name.casefold()] if name else -1 for name in table.labels], np.int64)
+    truth = np.array([index[fold(name)] if name else -1 for name in table.labels], np.int64)
     return tuple(spellings.values()), truth

@@ -44,6 +44,7 @@ def write_incidents(backtest: Backtest, path: Path) -> None:
         "sensors": spreadsheet_text(
             "|".join(f"{s.name} {s.direction} {s.size}" for s in event.sensors) for event in last
         ),
+        "kind": pl.Series([event.kind for event in last], dtype=pl.String),
     }
     _write(pl.DataFrame(columns), path)
 

@@ -48,20 +48,40 @@ def extend(baseline: Baseline, context: Floats, known: int) -> None:
 
 
 @kernel
+def _donor(baseline: Baseline, context: Floats) -> Floats:
+    """The one that the sample's own readings choose."""
+    seed = np.uint64(0)
+    for bits in context[: len(context) // BLOCKS].view(np.uint32):
+        seed = mix(seed ^ np.uint64(bits))
+    donor: Floats = baseline.donors[seed % np.uint64(len(baseline.donors))]
+    return donor
+
+
+@kernel
+def lend_past(baseline: Baseline, context: Floats) -> None:
+    """Add a donor's error to a past that is all guessed.
+
+    The guess alone fits too well, so a source that sends too seldom would look stuck.
+    """
+    donor, d = _donor(baseline, context), len(context) // BLOCKS
+    guess = donor.copy()
+    extend(baseline, guess, d)
+    for i in range(d, len(context)):
+        context[i] += donor[i] - guess[i]
+
+
+@kernel
 def fill(baseline: Baseline, context: Floats, missing: NDArray[np.int64]) -> None:
     """Fill in these places with what the rest of the context predicts, plus a donor's error in the same.
 
     The prediction alone would look like a stuck sensor, and the last value would break the ties to the other
     sensors. The earlier samples' are filled in again, because a controller's answer to a reading tells what
-    it was. The readings that are there choose the donor.
+    it was.
     """
-    precision, seed = baseline.precision, np.uint64(0)
+    precision = baseline.precision
     for place in missing:
         context[place] = 0
-    for bits in context[: len(context) // BLOCKS].view(np.uint32):
-        seed = mix(seed ^ np.uint64(bits))
-    donor = baseline.donors[seed % np.uint64(len(baseline.donors))]
-    m = len(missing)
+    donor, m = _donor(baseline, context), len(missing)
     lower, x = np.zeros((m, m)), np.zeros(m)
     for i in range(m):  # Cholesky, and the first of its two solves
         row = precision[missing[i]]

@@ -1,4 +1,4 @@
-"""The second step of the features: the signals in which faults show, from one context.
+"""The signals in which faults show, from one context.
 
 In order: each sensor's z-score; each sensor's residual against the rest of the context; each fault's
 directions, along which it stands out most from normal noise; and, from a low-rank Gaussian of each fault,

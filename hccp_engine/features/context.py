@@ -1,52 +1,49 @@
-"""The first step of the features: a sample beside its source's recent past, with the blanks filled in."""
+"""A sample beside its source's recent past, with the blanks filled in."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hccp_engine._native.jit import kernel
 from hccp_engine._native.matrix import Floats, multiply
-from hccp_engine.features.baseline import BLOCKS, LARGEST_Z, Baseline, extend, fill
+from hccp_engine.features.baseline import BLOCKS, LARGEST_Z, Baseline, extend, fill, lend_past
+from hccp_engine.features.clock import CONTINUE, HELD, RESUME, Steps
+from hccp_engine.parameters import Parameters
 
-_MEAN_SPAN = 8
+PAST_BLOCKS = BLOCKS - 1
 
-# What a row means for its source's look-back. RESUME follows lost or shuffled samples: the last sample is not
-# the one before this, so the context starts afresh, while the running means carry on. FADING is a quiet
-# sample whose running means still hold an upset.
-CONTINUE, RESTART, SKIP, ASIDE, RESUME, FADING = range(6)
-
-# A reading that leaps from the last one, or from what the others predict, may be a glitch. That sample is
-# scored aside, and the look-back takes the reading as missing. If it lasts, or comes again soon, it is no
-# glitch, and the later samples are taken in. Both sizes are in deviations.
-_LEAP, _RESIDUAL_LEAP = 7.0, 8.0
-_LEAP_MEMORY = 10
+RECENCY = np.dtype(
+    [
+        ("known", np.int64),  # ticks since a break, until the context has settled
+        ("wary", np.int64),  # ticks for which a leap is still remembered
+    ]
+)
 
 _SETTLED = 24
-_COUNT, _WARY = -2, -1
-
-
-def past_size(sensors: int) -> int:
-    return (BLOCKS - 1) * sensors + 2
 
 
 @kernel
 def contexts(
+    p: Parameters,
     baseline: Baseline,
     values: NDArray[np.float64],
     slots: NDArray[np.int64],
-    steps: NDArray[np.int8],
+    steps: Steps,
     pasts: Floats,
-) -> Floats:
-    """(rows, context) for each row, advancing `pasts` at the row's slot, and marking leaps in `steps`.
+    recencies: NDArray[Any],
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """(rows, context) and whether each row may be a glitch, advancing the past at each row's slot.
 
-    A source's past is the last three blocks of its next context, with NaN for missing readings; its count of
-    samples since a break, until that has settled; and how long it still remembers a leap.
+    A source's past is the last three blocks of its next context, with NaN for missing readings. A glitch is
+    scored, but the look-back takes its leaping readings as missing.
     """
-    d = values.shape[1]
+    d, glitches = values.shape[1], np.zeros(len(values), np.bool_)
     result, residuals = np.zeros((len(values), BLOCKS * d), np.float32), np.empty((1, d), np.float32)
     for row in range(len(values)):
-        if steps[row] == SKIP:
+        if steps[row] >= HELD:
             continue
-        context, past = result[row], pasts[slots[row]]
+        context, past, recency = result[row], pasts[slots[row]], recencies[slots[row]]
         for j in range(d):
             z = (values[row, j] - baseline.centre[j]) * baseline.inverse_scale[j]
             if baseline.inverse_scale[j]:
@@ -55,16 +52,18 @@ def contexts(
             context[d + i] = past[i]
         for j in range(d):
             past[d + j], past[j] = past[j], context[j]
-        if steps[row] in (RESTART, RESUME):
-            past[_COUNT], past[_WARY] = _complete(baseline, context, 1), 0
-        else:
-            past[_COUNT] = _complete(baseline, context, int(past[_COUNT]) + 1)
+        if steps[row] == CONTINUE:
+            recency.known = _complete(baseline, context, recency.known + 1)
             multiply(result[row : row + 1], baseline.residuals, residuals)
-            steps[row] = ASIDE if _is_glitch(past, residuals[0]) else CONTINUE
+            glitches[row] = _is_glitch(p, past, recency, residuals[0])
+        else:
+            recency.known, recency.wary = _complete(baseline, context, 1), 0
         for j in range(d):
             mean = context[3 * d + j]
-            past[2 * d + j] = mean + (context[2 * d + j] - mean) / np.float32(_MEAN_SPAN)
-    return result
+            past[2 * d + j] = mean + (context[2 * d + j] - mean) / np.float32(p.mean_span)
+        if steps[row] == RESUME:
+            lend_past(baseline, context)
+    return result, glitches
 
 
 @kernel
@@ -90,18 +89,18 @@ def _complete(baseline: Baseline, context: Floats, count: int) -> int:
 
 
 @kernel
-def _is_glitch(past: Floats, residuals: Floats) -> bool:
+def _is_glitch(p: Parameters, past: Floats, recency: Any, residuals: Floats) -> bool:
     """Whether the latest sample of a past is the first to leap. If so, its leaping readings are blanked."""
     d, leaps, strays = len(residuals), 0, 0
     for j in range(d):
-        leaps += abs(past[j] - past[d + j]) > _LEAP
-        strays += abs(residuals[j]) > _RESIDUAL_LEAP
-    is_first = not past[_WARY]
-    past[_WARY] = _LEAP_MEMORY if leaps or strays else max(past[_WARY] - 1, 0)
-    if not (is_first and past[_WARY]):
+        leaps += abs(past[j] - past[d + j]) > p.leap
+        strays += abs(residuals[j]) > p.residual_leap
+    is_first = not recency.wary
+    recency.wary = p.leap_memory if leaps or strays else max(recency.wary - 1, 0)
+    if not (is_first and recency.wary):
         return False
     for j in range(d):
-        if abs(past[j] - past[d + j]) > _LEAP:
+        if abs(past[j] - past[d + j]) > p.leap:
             past[j] = np.nan
     if strays:  # One wrong reading spoils the residuals of others too, but its own the most.
         past[np.abs(residuals).argmax()] = np.nan

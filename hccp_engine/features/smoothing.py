@@ -1,7 +1,7 @@
-"""The last step of the features: each channel's running means and deviations, over short and long spans.
+"""Each channel's running means and deviations, over short and long spans.
 
-A row of features holds the channels, their means over each of `SPANS`, and the linear channels' deviations
-over each span but the first. A source starts as if it had been running normally.
+A row of features starts with the channels, their means over each of the parameters' `spans`, and the linear
+channels' deviations over each span but the first. A source starts as if it had been running normally.
 """
 
 from typing import NamedTuple
@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 
 from hccp_engine._native.jit import kernel
 from hccp_engine._native.matrix import Floats
-from hccp_engine.features.context import ASIDE, CONTINUE, FADING, RESTART, SKIP
+from hccp_engine.features.clock import HELD, RESTART, SKIP, STARTING, Steps
+from hccp_engine.parameters import Parameters
 
-SPANS = (3, 10, 32, 100)
-_SOFT_LIMIT = 6.0
+N_SPANS = 4
 
-# Long spans would remember a large upset for hundreds of samples. They forget it once every channel has
-# been quiet for a while. The levels are in squared deviations, after the soft limit.
-_UPSET_LEVEL = 16.0
-_QUIET_LEVEL = 12.0
-_QUIET_SAMPLES = 24
+# What a row's running means hold. FRESH ones have just forgotten the past, and FADING ones still hold an
+# upset though the sample is quiet.
+PLAIN, FRESH, FADING = range(3)
 
 
 class Scaling(NamedTuple):
@@ -38,9 +36,9 @@ class Scaling(NamedTuple):
     variances: Floats
 
 
-def memory_size(linear: int, total: int) -> int:
-    """The length of a source's memory: its means, its mean squares, and the samples left to end an upset."""
-    return len(SPANS) * total + (len(SPANS) - 1) * linear + 1
+def smoothed_width(linear: int, total: int) -> int:
+    """The length of the features, and of a source's memory: the latest signals, means and mean squares."""
+    return (1 + N_SPANS) * total + (N_SPANS - 1) * linear
 
 
 @kernel
@@ -55,90 +53,106 @@ def harden(y: NDArray[np.floating], limit: float) -> NDArray[np.floating]:
     return np.asarray(y * (half + np.sqrt(1 + half * half)))
 
 
-def in_deviations(features: NDArray[np.floating]) -> NDArray[np.floating]:
+def in_deviations(p: Parameters, features: NDArray[np.floating]) -> NDArray[np.floating]:
     """Roughly undo the limits on features of linear channels."""
-    return harden(harden(features, 1.0), _SOFT_LIMIT)
+    return harden(harden(features, 1.0), p.soft_limit)
 
 
 @kernel
-def scaled(scaling: Scaling, channels: Floats) -> Floats:
+def scaled(p: Parameters, scaling: Scaling, channels: Floats) -> Floats:
     result = np.empty_like(channels)
     for row in range(len(channels)):
         for j in range(channels.shape[1]):
             x = (channels[row, j] - scaling.centre[j]) * scaling.inverse_scale[j]
-            result[row, j] = soften(x, np.float32(_SOFT_LIMIT))
+            result[row, j] = soften(x, np.float32(p.soft_limit))
     return result
 
 
 @kernel
 def smooth(
-    scaling: Scaling, signals: Floats, slots: NDArray[np.int64], steps: NDArray[np.int8], memories: Floats
-) -> Floats:
-    """(rows, features) from `scaled` channels, advancing `memories` at each row's slot.
+    p: Parameters,
+    scaling: Scaling,
+    signals: Floats,
+    slots: NDArray[np.int64],
+    steps: Steps,
+    glitches: NDArray[np.bool_],
+    memories: Floats,
+    upsets: NDArray[np.int64],
+    features: Floats,
+) -> NDArray[np.int8]:
+    """Write the first columns of `features` from `scaled` channels, and return each row's mark.
 
-    It marks the rows that are FADING in `steps`.
+    It advances `memories`, and in `upsets` the quiet ticks that each source still needs to end an upset.
     """
     total, linear, one = len(scaling.means), scaling.variances.shape[1], np.float32(1)
-    squares_at = len(SPANS) * total
-    result = np.zeros((len(signals), total + memories.shape[1] - 1), np.float32)
+    squares_at, marks = (1 + N_SPANS) * total, np.zeros(len(signals), np.int8)
     for row in range(len(signals)):
-        if steps[row] == SKIP:
+        if steps[row] >= SKIP:
             continue
-        x, memory, out = signals[row], memories[slots[row]], result[row]
-        if steps[row] == ASIDE:
-            memory = memory.copy()
-        if steps[row] == RESTART or _upset_is_over(x[:linear], memory[squares_at:]):
-            _forget(scaling, x, memory)
-        if steps[row] == CONTINUE and 0 < memory[-1] < _QUIET_SAMPLES:
-            steps[row] = FADING
-        for j in range(total):
-            out[j] = x[j]
-        for s in range(len(SPANS)):
-            rate = np.float32(1 / SPANS[s])
-            means, shown = memory[s * total : (s + 1) * total], out[(s + 1) * total : (s + 2) * total]
-            for j in range(total):
-                shown[j] = means[j] = _settled(means[j] + (x[j] - means[j]) * rate)
-            if s:
-                at = squares_at + (s - 1) * linear
-                squares, shown = memory[at : at + linear], out[total + at : total + at + linear]
-                for j in range(linear):
-                    squares[j] = _settled(squares[j] + (x[j] * x[j] - squares[j]) * rate)
-                    shown[j] = np.sqrt(max(squares[j] - means[j] * means[j], np.float32(0)))
-        for j in range(len(out)):
-            out[j] = soften(out[j], one)
-    return result
+        x, memory, out, left = signals[row], memories[slots[row]], features[row], upsets[slots[row]]
+        if steps[row] != HELD:
+            if glitches[row]:
+                memory = memory.copy()
+            was_left, left = left, _still_upset(p, x[:linear], memory[squares_at:], left)
+            if steps[row] in (RESTART, STARTING) or (was_left and not left):
+                marks[row], left = FRESH, 0
+                _forget(scaling, x, memory)
+            if not glitches[row]:
+                upsets[slots[row]] = left
+            _advance(p, x, linear, memory)
+        if 0 < left < p.quiet_ticks:
+            marks[row] = FADING
+        for j in range(squares_at):
+            out[j] = soften(memory[j], one)
+        for s in range(1, N_SPANS):
+            at = squares_at + (s - 1) * linear
+            means, squares, shown = memory[(s + 1) * total :], memory[at:], out[at:]
+            for j in range(linear):
+                shown[j] = soften(np.sqrt(max(squares[j] - means[j] * means[j], np.float32(0))), one)
+    return marks
 
 
 @kernel
-def _settled(x: np.float32) -> np.float32:
+def _advance(p: Parameters, x: Floats, linear: int, memory: Floats) -> None:
+    total = len(x)
+    for j in range(total):
+        memory[j] = x[j]
+    for s in range(N_SPANS):
+        rate, means = np.float32(1 / p.spans[s]), memory[(s + 1) * total :]
+        for j in range(total):
+            means[j] = settled(means[j] + (x[j] - means[j]) * rate)
+        if s:
+            squares = memory[(1 + N_SPANS) * total + (s - 1) * linear :]
+            for j in range(linear):
+                squares[j] = settled(squares[j] + (x[j] * x[j] - squares[j]) * rate)
+
+
+@kernel
+def settled(x: np.float32) -> np.float32:
     """A constant sensor's means decay for ever, and would end as subnormal floats, which are very slow."""
     return x if abs(x) > np.float32(1e-15) else np.float32(0)
 
 
 @kernel
-def _upset_is_over(signals: Floats, squares: Floats) -> bool:
-    """`squares` is the memory from the shortest span's mean squares on, so it ends with the countdown."""
-    loud, upset = 0, 0
+def _still_upset(p: Parameters, signals: Floats, squares: Floats, left: int) -> int:
+    """The quiet ticks still needed after this one. `squares` are the shortest span's mean squares."""
+    loud, upset, quiet_level, upset_level = 0, 0, np.float32(p.quiet_level), np.float32(p.upset_level)
     for j in range(len(signals)):
-        loud += signals[j] * signals[j] > np.float32(_QUIET_LEVEL)
-        upset += squares[j] > np.float32(_UPSET_LEVEL)
+        loud += signals[j] * signals[j] > quiet_level
+        upset += squares[j] > upset_level
     if loud:
-        if upset or squares[-1]:
-            squares[-1] = _QUIET_SAMPLES
-        return False
-    ends = bool(squares[-1] == 1)
-    squares[-1] = max(squares[-1] - 1, 0)
-    return ends
+        return p.quiet_ticks if upset or left else 0
+    return max(left - 1, 0)
 
 
 @kernel
 def _forget(scaling: Scaling, signals: Floats, memory: Floats) -> None:
     """Set the memory to what normal running would have left, given the latest signals."""
     total, linear = len(scaling.means), scaling.variances.shape[1]
-    for s in range(len(SPANS)):
+    for s in range(N_SPANS):
         for j in range(total):
             mean = scaling.means[j] + scaling.persistence[s, j] * (signals[j] - scaling.means[j])
-            memory[s * total + j] = mean
+            memory[(s + 1) * total + j] = mean
             if s and j < linear:
-                memory[len(SPANS) * total + (s - 1) * linear + j] = mean * mean + scaling.variances[s - 1, j]
-    memory[-1] = 0
+                at = (1 + N_SPANS) * total + (s - 1) * linear + j
+                memory[at] = mean * mean + scaling.variances[s - 1, j]

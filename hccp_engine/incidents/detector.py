@@ -1,149 +1,214 @@
 """When a source's samples add up to an incident, when its diagnosis changes, and when it is over."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from hccp_engine._native.hashing import name_code
 from hccp_engine._native.jit import kernel
-from hccp_engine.features.context import FADING, SKIP
+from hccp_engine.evidence import ENDS, IGNORED, QUIET
 from hccp_engine.incidents.events import EVENTS, IncidentEvent
-from hccp_engine.live.score import Scored
+from hccp_engine.incidents.staleness import bet
+from hccp_engine.parameters import Parameters
 
 Ints = NDArray[np.int64]
 
-# What one sample says about normal running.
-CALM, DOUBTFUL, ALARMING, UNREADABLE = range(4)
+_UNKNOWN = 0  # any other diagnosis is a class's `name_code`
+_LEAD_IN = 3  # the tick before an alarm need reach only a third of the limit
+NO_EVENT, OPENING, _UPDATE, CLOSING = range(-1, len(EVENTS))
 
-# A sample is alarming when it is both rare in normal running and far from it: (p-value, share) at most these.
-# The second pair is for normal running that hides unlabelled upsets, or the aftermath of faults.
-_ALARMING = ((0.01, 0.006), (0.2, 0.001))
-_CALM_P, _CALM_SHARE = 0.03, 0.05
+WATCH = np.dtype(
+    [
+        # Whether something is wrong.
+        ("doubt", np.float64),  # the running mean
+        ("last_doubt", np.float64),
+        ("last_alarm", np.float64),
+        ("is_rising", np.int64),  # `start` has been set for an incident that may open
+        ("lead", np.int64),  # ticks since the last incident
+        # The incident of kind `process`.
+        ("is_open", np.int64),
+        ("start", np.int64),
+        ("opened", np.int64),
+        ("end", np.int64),
+        ("calms", np.int64),
+        ("lull", np.int64),  # the longest calm after which the fault came back
+        # Its diagnosis.
+        ("diagnosis", np.int64),
+        ("rival", np.int64),
+        ("rival_run", np.int64),
+        ("hold", np.int64),
+        ("misfit", np.int64),
+        # Whether another fault has come on top of it. The first two have a bit for each sensor.
+        ("core", np.int64),  # stirred throughout the last stretch of `abrupt` ticks
+        ("stirred", np.int64),  # and throughout the present one
+        ("age", np.int64),
+        ("still", np.int64),  # ticks since `core` last grew
+        ("newcomer", np.int64),  # ticks in a row at which another sensor was loud
+        # The incident of kind `sensor`.
+        ("broken", np.int64),  # as last announced; 0 while there is none
+        ("broken_since", np.int64),
+        ("broken_until", np.int64),
+        ("changed_for", np.int64),  # ticks for which the defects have been others than those announced
+        # See `staleness.py`.
+        ("block_ticks", np.int64),
+        ("block_unfamiliar", np.int64),
+        ("capital", np.float64),
+    ]
+)
+"""How one source stands."""
 
-ON_DELAY = 2
-OFF_DELAY, _LONGEST_LULL = 24, 32
-_FIRST_HOLD, _LONGEST_HOLD = 4, 64
-
-# A sample fits no known fault when it is plainly not normal, and yet not close to its nearest fault. The
-# further its signature is from that fault's, the closer it has to be. The shortfalls, in thousandths, add up
-# over an incident, which is unknown once they reach _UNKNOWN_AT and until they are back at 0.
-_PLAINLY_ABNORMAL = 5.0
-_LEAST_CLOSENESS, _CLOSENESS_A_NOVELTY, _ENOUGH_CLOSENESS = 0.25, 0.15, 0.43
-_WILD_NOVELTY = 20.0  # at twice this, no closeness is enough
-_UNKNOWN_AT, _FITS = 6_000, -100
-_UNKNOWN = 0
-
-# The columns of a source's watch. A diagnosis is a class's `name_code`, or _UNKNOWN.
-WATCH_SIZE = 12
-_IS_OPEN, _START, _OPENED, _END, _DIAGNOSIS, _ALARMS, _CALMS, _LULL = range(8)
-_RIVAL, _RIVAL_RUN, _HOLD, _MISFIT = range(8, WATCH_SIZE)
-_NO_EVENT, _OPENING, _UPDATE, _CLOSING = range(-1, len(EVENTS))
-
-
-@kernel
-def weigh(
-    scored: Scored, p_normal: NDArray[np.float64], steps: NDArray[np.int8]
-) -> tuple[NDArray[np.int8], NDArray[np.int16]]:
-    """Each sample's alert, and by how much it fails to fit a known fault."""
-    alerts, misfits = np.empty(len(steps), np.int8), np.full(len(steps), _FITS, np.int16)
-    for row in range(len(steps)):
-        share, fault = scored.shares[row, 0], scored.fault[row]
-        looks_normal = share >= (scored.shares[row, fault] if fault else 0.5)
-        alerts[row] = CALM if looks_normal or (p_normal[row] > _CALM_P and share > _CALM_SHARE) else DOUBTFUL
-        for most_p, most_share in _ALARMING:
-            if p_normal[row] <= most_p and share <= most_share and steps[row] != FADING:
-                alerts[row] = ALARMING
-        if steps[row] == SKIP:
-            alerts[row] = UNREADABLE
-        if not fault:
-            misfits[row] = _UNKNOWN_AT
-        elif scored.novelty[row, 0] > _PLAINLY_ABNORMAL:
-            needed = min(_LEAST_CLOSENESS + _CLOSENESS_A_NOVELTY * scored.novelty[row, 1], _ENOUGH_CLOSENESS)
-            needed += min(max(scored.novelty[row, 1] / _WILD_NOVELTY - 1, 0), 1)
-            misfits[row] = 1000 * (needed - scored.closeness[row])
-    return alerts, misfits
+CHANGE = np.dtype(
+    [
+        ("row", np.int64),
+        ("event", np.int64),
+        ("of_sensor", np.bool_),
+        ("unknown", np.bool_),
+        ("opened", np.int64),
+        ("start", np.int64),
+        ("end", np.int64),
+        ("lead", np.int64),
+    ]
+)
+"""An event, without its reasons."""
 
 
 @kernel
 def watch(
-    alerts: NDArray[np.int8],
-    faults: Ints,
-    misfits: NDArray[np.int16],
-    times: Ints,
-    slots: Ints,
-    watches: Ints,
-) -> tuple[Ints, NDArray[np.bool_]]:
-    """Advance the watch at each row's slot.
+    p: Parameters, signs: NDArray[Any], times: Ints, slots: Ints, watches: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Advance the watch at each row's slot. A row raises at most one event.
 
-    Returns:
-        The changes, each a row's number and then what `describe` takes.
-        Whether each row is part of an unknown incident.
+    Returns the changes, and whether each row is part of an unknown incident.
     """
-    changes, count = np.empty((len(alerts), 2 + WATCH_SIZE), np.int64), 0
-    unknown = np.empty(len(alerts), np.bool_)
-    for row in range(len(alerts)):
-        w = watches[slots[row]]
-        event = _step(w, alerts[row], faults[row], misfits[row], times[row])
-        unknown[row] = w[_IS_OPEN] != 0 and w[_DIAGNOSIS] == _UNKNOWN
-        if event != _NO_EVENT:
-            changes[count, 0], changes[count, 1] = row, event
-            for j in range(WATCH_SIZE):
-                changes[count, 2 + j] = w[j]
-            count += 1
+    changes, count = np.empty(len(signs), CHANGE), 0
+    unknown = np.empty(len(signs), np.bool_)
+    for row in range(len(signs)):
+        w, change = watches[slots[row]], changes[count]
+        change.row, change.lead = row, w.lead + 1
+        change.event = _watch_process(p, w, signs[row], times[row])
+        change.of_sensor, change.unknown = False, w.diagnosis == _UNKNOWN
+        change.opened, change.start, change.end = w.opened, w.start, w.end
+        if change.event == NO_EVENT:
+            change.event = _watch_sensors(p, w, signs[row], times[row])
+            change.of_sensor, change.unknown = True, False
+            change.opened, change.start, change.end = w.broken_since, w.broken_since, w.broken_until
+        count += change.event != NO_EVENT
+        unknown[row] = w.is_open != 0 and w.diagnosis == _UNKNOWN
     return changes[:count], unknown
 
 
 @kernel
-def _step(w: Ints, alert: int, fault: int, misfit: int, time: int) -> int:
-    """An incident opens after ON_DELAY alarming samples in a row, and closes after OFF_DELAY calm ones.
+def _watch_process(p: Parameters, w: Any, signs: Any, time: int) -> int:
+    """An incident opens when the running doubt, or the alarm, reaches its limit.
 
-    The first of the alarming ones may be merely doubtful. A sample that is not calm halves the calm count,
-    and a fault that has come back after a lull must stay away three times as long.
-    A new diagnosis must hold for some samples, and twice as many after each update, so that it can't chatter.
+    Each counts only as far as the tick before agrees, so a lone spike opens nothing. The incident closes
+    after `off_delay` calm ticks. One that is not calm halves the count, and a fault that has come back after
+    a lull must stay away three times as long.
     """
-    if alert == UNREADABLE:
-        return _NO_EVENT
-    w[_ALARMS] = w[_ALARMS] + 1 if alert == ALARMING else alert == DOUBTFUL
-    if not w[_IS_OPEN] and w[_ALARMS] == 1:
-        w[_START], w[_END], w[_MISFIT], w[_RIVAL] = time, time, 0, fault
-    if alert != CALM:
-        w[_LULL] = min(max(w[_LULL], w[_CALMS]), _LONGEST_LULL) * w[_IS_OPEN]
-    w[_CALMS] = w[_CALMS] + 1 if alert == CALM else w[_CALMS] // 2
-    if alert != ALARMING:
-        if w[_IS_OPEN] and w[_CALMS] >= max(OFF_DELAY, 3 * w[_LULL]):
-            w[_IS_OPEN] = 0
-            return _CLOSING
-        return _NO_EVENT
-    w[_START], w[_END] = min(w[_START], time), max(w[_END], time)
-    w[_MISFIT] = min(max(w[_MISFIT] + misfit, 0), 3 * _UNKNOWN_AT)
-    diagnosis = _UNKNOWN if w[_MISFIT] >= (1 if w[_RIVAL] == _UNKNOWN else _UNKNOWN_AT) else fault
-    w[_RIVAL_RUN] = w[_RIVAL_RUN] + 1 if diagnosis == w[_RIVAL] else 1
-    w[_RIVAL] = diagnosis
-    if not w[_IS_OPEN]:
-        if w[_ALARMS] < ON_DELAY:
-            return _NO_EVENT
-        w[_IS_OPEN], w[_OPENED], w[_DIAGNOSIS], w[_HOLD] = 1, time, diagnosis, _FIRST_HOLD
-        w[_CALMS] = 0
-        return _OPENING
-    # The sum of misfits has already held `unknown` back.
-    if diagnosis == w[_DIAGNOSIS] or (diagnosis != _UNKNOWN and w[_RIVAL_RUN] < w[_HOLD]):
-        return _NO_EVENT
-    w[_DIAGNOSIS], w[_HOLD] = diagnosis, min(2 * w[_HOLD], _LONGEST_HOLD)
+    if signs.role == IGNORED:
+        return NO_EVENT
+    if signs.role == ENDS:
+        return _close(w)
+    bet(p, w, signs.unfamiliar)
+    doubt, alarm = min(signs.doubt, w.last_doubt, p.most_doubt), min(signs.alarm, _LEAD_IN * w.last_alarm)
+    w.doubt += (doubt - w.doubt) / p.doubt_span
+    w.last_doubt, w.last_alarm = signs.doubt, signs.alarm
+    is_calm = max(signs.doubt, signs.alarm) <= p.calm
+    is_alarming = max(w.doubt, alarm) >= 1 and not is_calm and signs.role != QUIET
+    if not w.is_open:
+        w.lead += 1
+        is_calm &= _LEAD_IN * signs.alarm < 1
+        if not is_calm and not w.is_rising:
+            w.is_rising, w.start, w.end, w.misfit, w.rival = 1, time, time, 0, signs.fault
+        elif is_calm and w.doubt <= p.calm:
+            w.is_rising = 0
+    elif is_calm:
+        w.calms += 1
+        return _close(w) if w.calms >= max(p.off_delay, 3 * w.lull) else NO_EVENT
+    else:
+        w.lull, w.calms = min(max(w.lull, w.calms), p.off_delay * 4 // 3), w.calms // 2
+    if not is_alarming:
+        return NO_EVENT
+    if w.is_open and _is_another_fault(p, w, signs):
+        w.is_open = w.is_rising = 0  # The next tick opens its incident.
+        return CLOSING
+    w.start, w.end = min(w.start, time), max(w.end, time)
+    return _diagnose(p, w, signs, time)
+
+
+@kernel
+def _close(w: Any) -> int:
+    event = CLOSING if w.is_open else NO_EVENT
+    w.is_open = w.is_rising = 0
+    w.doubt = w.last_doubt = w.last_alarm = 0
+    return event
+
+
+@kernel
+def _diagnose(p: Parameters, w: Any, signs: Any, time: int) -> int:
+    """At an alarming tick. A new diagnosis must hold for a while, and twice as long after each update.
+
+    Misfits add up over an incident, which is unknown once they reach `unknown_at` and until they are back at
+    0.
+    """
+    w.misfit = min(max(w.misfit + signs.misfit, 0), 3 * p.unknown_at)
+    diagnosis = _UNKNOWN if w.misfit >= (1 if w.rival == _UNKNOWN else p.unknown_at) else signs.fault
+    w.rival_run = w.rival_run + 1 if diagnosis == w.rival else 1
+    w.rival = diagnosis
+    if not w.is_open:
+        w.is_open, w.opened, w.diagnosis, w.hold = 1, time, diagnosis, p.first_hold
+        w.calms = w.lull = w.lead = w.core = w.stirred = w.age = w.still = w.newcomer = 0
+        return OPENING
+    if diagnosis == w.diagnosis or (diagnosis != _UNKNOWN and w.rival_run < w.hold):
+        return NO_EVENT
+    w.diagnosis, w.hold = diagnosis, min(2 * w.hold, p.longest_hold)
     return _UPDATE
 
 
-def describe(source: str, time: int, change: list[int]) -> IncidentEvent:
+@kernel
+def _is_another_fault(p: Parameters, w: Any, signs: Any) -> bool:
+    """Whether a sensor with no part in the incident has leapt out of line, while those that had stay put."""
+    is_on_top = w.core != 0 and not w.core & ~signs.stirred and signs.loud & ~w.core != 0
+    w.newcomer = w.newcomer + 1 if is_on_top else 0
+    if w.newcomer >= p.first_hold and w.still >= p.steady:
+        return True
+    w.stirred, w.age = w.stirred & signs.stirred, w.age + 1
+    if w.age % p.abrupt == 0 and (not w.newcomer or w.still < p.steady):
+        w.still = 0 if w.stirred & ~w.core else w.still + p.abrupt
+        w.core, w.stirred = w.stirred, -1
+    return False
+
+
+@kernel
+def _watch_sensors(p: Parameters, w: Any, signs: Any, time: int) -> int:
+    """One incident covers all of a source's broken sensors. A change must last, so that it can't chatter."""
+    if signs.broken and not w.broken:
+        w.broken, w.broken_since, w.broken_until, w.changed_for = signs.broken, time, time, 0
+        return OPENING
+    if signs.broken and signs.role != IGNORED:
+        w.broken_until = max(w.broken_until, time)
+    w.changed_for = 0 if signs.broken == w.broken else w.changed_for + 1
+    if w.changed_for < (p.first_hold if signs.broken else p.off_delay):
+        return NO_EVENT
+    w.broken, w.changed_for = signs.broken, 0
+    return _UPDATE if w.broken else CLOSING
+
+
+def describe(source: str, time: int, change: Any) -> IncidentEvent:
     """The event of one of `watch`'s changes, without its reasons."""
-    kind, *w = change
+    opened = int(change["opened"])
     return IncidentEvent(
-        incident=f"{name_code(f'{source} {w[_OPENED]}'):016x}"[3:15],
+        incident=f"{name_code(f'{source} {opened}'):016x}"[3:15],
         source=source,
-        event=EVENTS[kind],
+        event=EVENTS[change["event"]],
         time=time,
-        opened=w[_OPENED],
-        start=w[_START],
-        end=w[_END],
-        unknown=w[_DIAGNOSIS] == _UNKNOWN,
+        opened=opened,
+        start=int(change["start"]),
+        end=int(change["end"]),
+        unknown=bool(change["unknown"]),
         faults=[],
         sensors=[],
         similar=[],
+        kind="sensor" if change["of_sensor"] else "process",
     )

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 EventKind = Literal["opened", "updated", "closed"]
 Kind = Literal["process", "sensor"]
+KINDS: tuple[Kind, ...] = ("process", "sensor")
 Direction = Literal["high", "low", "unsteady", "stuck", "dead", "frozen", "impossible"]
 EVENTS: tuple[EventKind, ...] = ("opened", "updated", "closed")
 

@@ -1,4 +1,4 @@
-"""The labelled samples that a new one is compared with: T for good, and the latest of V in each class."""
+"""The labelled samples that a new one is compared with: T for good, and the latest of V in each fault."""
 
 from typing import Any
 
@@ -10,25 +10,23 @@ from hccp_engine._native.jit import kernel
 from hccp_engine._native.matrix import Floats
 from hccp_engine.features.pipeline import Signatures
 from hccp_engine.incidents.events import Episode
-from hccp_engine.model import Known
+from hccp_engine.io.packing import require
+from hccp_engine.known import Known
+from hccp_engine.parameters import Parameters
 from hccp_engine.proximity.forest import Forest, Leaves
 from hccp_engine.proximity.reference_set import Members, grown
 
-K = 10
-RECENT = 256
-"""How many samples of V each class keeps as neighbours."""
-
-THINNING = 3
-"""Consecutive samples are near twins, so one in this many becomes a neighbour."""
-
-_FIRST_FEW = 32
 _EPISODE_GAP = 20
 
 
 class Neighbours:
-    """T fills the first slots. Then each class has a ring of RECENT slots. Class 0 is normal."""
+    """T fills the first slots. Then each class has a ring of slots.
 
-    def __init__(self, forest: Forest, training: Known, n_classes: int) -> None:
+    Class 0 is normal. Its ring stays empty, since what is confirmed as normal stays with its source.
+    """
+
+    def __init__(self, p: Parameters, forest: Forest, training: Known, n_classes: int) -> None:
+        self._p = p
         self._members = Members(forest)
         self._members.add(training.leaves, training.classes)
         self._first_ring, self._trained_classes = len(training.times), n_classes
@@ -40,32 +38,26 @@ class Neighbours:
         self.make_room(n_classes)
         self._profiles: tuple[Floats, Floats] | None = None
         _tally(self._moments, training.signatures, training.classes, 1)
-        self._trained_normal = self._moments[0].copy()
 
     def make_room(self, n_classes: int) -> None:
-        slots, self._profiles = self._first_ring + n_classes * RECENT, None
+        slots, self._profiles = self._first_ring + n_classes * self._p.recent, None
         self._sources, self._times = grown(self._sources, slots, 0), grown(self._times, slots, 0)
         self._classes, self._signatures = grown(self._classes, slots, -1), grown(self._signatures, slots, 0)
         self._cursors, self._moments = grown(self._cursors, n_classes, 0), grown(self._moments, n_classes, 0)
 
     def closeness(self, leaves: Leaves, sources: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
         """(samples, classes) the mean proximity to the K nearest members of each class."""
-        best = self._members.nearest(leaves, K, len(self._cursors), sources)
+        best = self._members.nearest(leaves, self._p.k, len(self._cursors), sources)
         return _mean_proximity(best, self._moments[:, 0, 0].copy(), leaves.shape[1])
 
     def profiles(self) -> tuple[Floats, Floats]:
-        """(classes + 1, columns) the mean and the deviation of each class's signatures.
-
-        The last row is for normal running of late, which follows a sensor that drifts.
-        """
+        """(classes, columns) the mean and the deviation of each class's signatures."""
         if self._profiles is None:
-            of_late = self._moments[0] - self._trained_normal
-            last = of_late if of_late[0, 0] >= RECENT // 4 else self._moments[0]
-            self._profiles = _profiles(np.concatenate([self._moments, last[None]]))
+            self._profiles = _profiles(self._moments)
         return self._profiles
 
     def learn(self, samples: Known) -> None:
-        places = _take_turns(self._cursors, samples.classes, self._trained_classes)
+        places = _take_turns(self._p.record, self._cursors, samples.classes, self._trained_classes)
         stay = places >= 0
         self._put(places[stay], samples.take(stay))
 
@@ -107,6 +99,8 @@ class Neighbours:
 
     def load(self, cursors: NDArray[np.int64], places: NDArray[np.int64], learnt: Known) -> None:
         """Take over a dump, having learnt nothing yet."""
+        require(places.shape == learnt.classes.shape and len(np.unique(places)) == len(places), "places")
+        require((places // self._p.recent == learnt.classes).all() and (cursors >= 0).all(), "places")
         self._cursors[:] = cursors
         self._put(places, learnt)
 
@@ -132,22 +126,24 @@ class Neighbours:
 
 
 @kernel
-def _take_turns(cursors: NDArray[np.int64], classes: NDArray[np.int64], trained: int) -> NDArray[np.int64]:
+def _take_turns(
+    p: Parameters, cursors: NDArray[np.int64], classes: NDArray[np.int64], trained: int
+) -> NDArray[np.int64]:
     """Each sample's place in the rings, or -1 if it is passed over or a later one takes the place.
 
     A class that labels brought has no T. Its samples are thinned here, after the first few, and the first
     half of its ring is kept for good, so that the start of the fault is not forgotten.
     """
-    places, holders = np.full(len(classes), -1), np.full(len(cursors) * RECENT, -1)
+    places, holders = np.full(len(classes), -1), np.full(len(cursors) * p.recent, -1)
     for row, label in enumerate(classes):
         turn = cursors[label]
         cursors[label] += 1
-        if label >= trained and turn > _FIRST_FEW:
-            if (turn - _FIRST_FEW) % THINNING:
+        if label >= trained and turn > p.first_few:
+            if (turn - p.first_few) % p.thinning:
                 continue
-            turn = _FIRST_FEW + (turn - _FIRST_FEW) // THINNING
-            turn = min(turn, RECENT // 2 + turn % (RECENT // 2))
-        place = label * RECENT + turn % RECENT
+            turn = p.first_few + (turn - p.first_few) // p.thinning
+            turn = min(turn, p.recent // 2 + turn % max(p.recent // 2, 1))
+        place = label * p.recent + turn % p.recent
         if holders[place] >= 0:
             places[holders[place]] = -1
         places[row], holders[place] = place, row
@@ -176,7 +172,7 @@ def _profiles(moments: NDArray[np.int64]) -> tuple[Floats, Floats]:
             mean = moments[label, 1, j] * share
             deviation = np.sqrt(max(moments[label, 2, j] * share - mean * mean, 1.0))
             means[label, j], deviations[label, j] = mean, deviation
-        for j in range(moments.shape[2] if label < len(moments) - 1 else 0):
+        for j in range(moments.shape[2]):
             deviations[label, j] = max(deviations[label, j], deviations[0, j])
     return means, deviations
 

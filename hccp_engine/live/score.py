@@ -12,122 +12,117 @@ from numpy.typing import NDArray
 from hccp_engine._native.jit import kernel
 from hccp_engine._native.matrix import Floats
 from hccp_engine.features.pipeline import Signatures
-from hccp_engine.live.neighbours import Neighbours
-from hccp_engine.proximity.forest import Leaves
+from hccp_engine.live.confirmed import Likeness
+from hccp_engine.live.novelty import novelty, surprise
+from hccp_engine.parameters import Parameters
 
-_FLOOR = 1e-4
-# The weight of "none of these", without which normal running would always have the whole share of one class.
-_NO_CLASS = 0.04
-# Every fault has members from before it showed, which are as near to a normal sample as normal's own are.
-_NORMAL_WEIGHT = 2.5
-
-# Shares above this are all as good as one another, and τ breaks the tie. Ranked among themselves, a whole
-# episode at 0.97 would be missed for coming after episodes at 0.99.
-_SURE = 0.45
-
-# A fault that has just begun looks normal. So under the per-class guarantee each fault has about this share
-# at least wherever normal running is plausible, and the most where it is in doubt. The slow starters then
-# join the same sets, and leave the others single.
-_ONSET, _PLAUSIBLE, _CERTAINTY_DISCOUNT = 0.08, 0.2, 0.6
-
-# The forest is blind to sensors that no known fault moves. So normal running also loses share when the
-# signature leaves both its range and its recent range: lately over all sensors, or just now in one channel.
-_USUAL_DEVIATIONS = 3
-_FREE_NOVELTY, _NOVELTY_COST = 3.0, 12.0
-_FREE_SURPRISE, _SURPRISE_COST = 2.6, 200.0  # the soft limits make 2.6 of about 4.5 deviations
-_UNIT_NOISE = 12.5  # its deviation in a signature
+Matrix = NDArray[np.float64]
 
 
 class Scored(NamedTuple):
-    """Attributes:
-    scores: (samples, classes) the inverse of the share, within the bounds above.
-    shares: (samples, classes)
-    fault: (samples,) the nearest fault, or 0 if there is none.
-    closeness: (samples,) the mean proximity of its K nearest members.
-    novelty: (samples, 2) how far the signature is outside the range of normal running, and of that fault.
+    """Columns, with a row a sample.
+
+    Attributes:
+        shares: (rows, classes)
+        fault: the nearest fault, or 0 if there is none.
+        closeness: the mean proximity of its K nearest members.
+        novelty, fault_novelty: how far the signature is outside the range of normal running, and of that
+            fault.
+        doubt: the logarithm of how much normal running is outweighed by its strongest rival.
+        penalty: the logarithm of the factor by which normal running lost share for being out of range.
     """
 
-    scores: Floats
-    shares: NDArray[np.float64]
+    shares: Matrix
     fault: NDArray[np.int64]
-    closeness: NDArray[np.float64]
-    novelty: NDArray[np.float64]
+    closeness: Matrix
+    novelty: Matrix
+    fault_novelty: Matrix
+    doubt: Matrix
+    penalty: Matrix
 
 
-def score(
-    neighbours: Neighbours,
-    leaves: Leaves,
+def weigh(
+    p: Parameters,
+    closeness: Matrix,
+    profiles: tuple[Floats, Floats],
     signatures: Signatures,
-    sensors: int,
-    per_class: bool,
-    sources: NDArray[np.int64] | None = None,
+    recent: int,
+    confirmed: Likeness,
 ) -> Scored:
-    """`sources` numbers each row's source, if they take turns. It changes only the speed."""
-    closeness, onset = neighbours.closeness(leaves, sources), _ONSET if per_class else 0.0
-    return Scored(*_score(closeness, *neighbours.profiles(), signatures, 4 * sensors, onset))
+    """From each class's closeness and profile. `recent` is the number of a signature's recent columns."""
+    return Scored(*_weigh(p.record, closeness, *profiles, signatures, recent, *confirmed))
 
 
 @kernel
-def _score(
-    closeness: NDArray[np.float64],
+def _weigh(
+    p: Parameters,
+    closeness: Matrix,
     means: Floats,
     deviations: Floats,
     signatures: Signatures,
     recent: int,
-    onset: float,
-) -> tuple[Floats, NDArray[np.float64], NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
+    own_closeness: Matrix,
+    own_novelty: Matrix,
+    own_surprise: Matrix,
+) -> tuple[Matrix, NDArray[np.int64], Matrix, Matrix, Matrix, Matrix, Matrix]:
     n, n_classes = closeness.shape
-    scores, shares = np.empty((n, n_classes), np.float32), np.empty((n, n_classes))
-    faults, nearest, novelty = np.zeros(n, np.int64), np.zeros(n), np.empty((n, 2))
+    shares, faults, nearest = np.empty((n, n_classes)), np.zeros(n, np.int64), np.zeros(n)
+    of_normal, of_fault, doubts, penalties = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    # "None of these" has a weight too, or normal running would always have the whole share of one class.
+    no_class = p.no_class / n_classes**2
     for row in range(n):
-        share, total = shares[row], _NO_CLASS / n_classes**2
-        for label in range(n_classes):
-            share[label] = (closeness[row, label] ** 2 + _FLOOR) * (1.0 if label else _NORMAL_WEIGHT)
+        share, signature = shares[row], signatures[row]
+        share[0] = (max(closeness[row, 0], own_closeness[row]) ** 2 + p.floor) * p.normal_weight
+        trained = novelty(p, signature[:recent], means[0], deviations[0])
+        if own_novelty[row] <= p.free_novelty < trained:
+            share[0] *= p.confirmed_weight
+        total = no_class + share[0]
+        for label in range(1, n_classes):
+            share[label] = closeness[row, label] ** 2 + p.floor
             total += share[label]
-            if label == 1 or (label and closeness[row, label] > nearest[row]):
+            if label == 1 or closeness[row, label] > nearest[row]:
                 faults[row], nearest[row] = label, closeness[row, label]
-        signature, fault = signatures[row], faults[row]
-        novelty[row, 1] = _novelty(signature[:recent], means[fault], deviations[fault])
-        novelty[row, 0] = surprise = np.inf
-        for normal in (0, n_classes):
-            novelty[row, 0] = min(
-                novelty[row, 0], _novelty(signature[:recent], means[normal], deviations[normal])
-            )
-            surprise = min(
-                surprise, _surprise(signature[recent:], means[normal, recent:], deviations[normal, recent:])
-            )
-        share[0] /= (
-            1
-            + _NOVELTY_COST * max(novelty[row, 0] - _FREE_NOVELTY, 0) ** 2
-            + _SURPRISE_COST * max(surprise - _FREE_SURPRISE, 0)
+        fault = faults[row]
+        doubts[row] = _logarithm(1 + max(share[fault] if fault else 0, no_class) / share[0])
+        of_fault[row] = novelty(p, signature[:recent], means[fault], deviations[fault])
+        of_normal[row] = min(trained, own_novelty[row])
+        furthest = min(
+            surprise(signature[recent:], means[0, recent:], deviations[0, recent:]), own_surprise[row]
         )
-        calm = share[0] / total
-        least = onset * min(calm / _PLAUSIBLE, 1 - _CERTAINTY_DISCOUNT * (calm - _PLAUSIBLE))
+        penalty = (
+            1
+            + p.novelty_cost * max(of_normal[row] - p.free_novelty, 0) ** 2
+            + p.surprise_cost * max(furthest - p.free_surprise, 0)
+        )
+        share[0], penalties[row] = share[0] / penalty, _logarithm(penalty)
         for label in range(n_classes):
             share[label] /= total
-            scores[row, label] = 1 / min(max(share[label], least if label else 0.0), _SURE)
-    return scores, shares, faults, nearest, novelty
+    return shares, faults, nearest, of_normal, of_fault, doubts, penalties
 
 
 @kernel
-def _novelty(signature: Signatures, mean: Floats, deviation: Floats) -> float:
-    """The length of what lies beyond the usual range, in deviations.
+def _logarithm(x: float) -> float:
+    """Within a few percent up to 10⁶, from square roots, which have the same bits on any processor."""
+    for _ in range(8):
+        x = np.sqrt(x)
+    return 256 * (x - 1)
 
-    It counts in whole 64ths, since a sum of floats would either not vectorise or depend on the processor.
+
+@kernel
+def nonconformity(p: Parameters, shares: Matrix, per_class: bool) -> Floats:
+    """(rows, classes) the inverse of each share, within two bounds.
+
+    Shares above `sure` are all as good as one another, and τ breaks the tie. Ranked among themselves, a whole
+    episode at 0.97 would be missed for coming after episodes at 0.99.
+
+    A fault that has just begun looks normal. So under the per-class guarantee each fault has about the share
+    `onset` at least wherever normal running is plausible, and the most where it is in doubt. The slow
+    starters then join the same sets, and leave the others single.
     """
-    squares = np.int64(0)
-    for j in range(len(signature)):
-        away = np.int32(abs(np.float32(signature[j]) - mean[j]) * np.float32(64) / deviation[j])
-        beyond = max(np.int32(away - 64 * _USUAL_DEVIATIONS), np.int32(0))
-        squares += np.int32(beyond * beyond)
-    return float(np.sqrt(squares) / 64)
-
-
-@kernel
-def _surprise(channels: Signatures, mean: Floats, deviation: Floats) -> float:
-    """How far out the furthest channel is. None counts as steadier than noise of unit deviation."""
-    furthest = np.int32(0)
-    for j in range(len(channels)):
-        scale = np.float32(64) / max(deviation[j], np.float32(_UNIT_NOISE))
-        furthest = max(furthest, np.int32(abs(np.float32(channels[j]) - mean[j]) * scale))
-    return float(furthest / 64)
+    scores, onset = np.empty(shares.shape, np.float32), p.onset if per_class else 0.0
+    for row in range(len(shares)):
+        calm = shares[row, 0]
+        least = onset * min(calm / p.plausible, 1 - p.certainty_discount * (calm - p.plausible))
+        for label in range(shares.shape[1]):
+            scores[row, label] = 1 / min(max(shares[row, label], least if label else 0.0), p.sure)
+    return scores

@@ -1,4 +1,4 @@
-"""What a monitor remembers of each source: its look-back, and how its incident stands."""
+"""What a monitor remembers of each source: its look-back, and how its incidents stand."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hccp_engine._native.matrix import Floats
+from hccp_engine import format_1
 from hccp_engine.answers import Answers
 from hccp_engine.errors import InputError
-from hccp_engine.features.pipeline import plan_steps
-from hccp_engine.incidents.detector import WATCH_SIZE, watch
-from hccp_engine.incidents.events import IncidentEvent
-from hccp_engine.io.packing import pack, require, unpacked
+from hccp_engine.features.pipeline import Computed, LookBack
+from hccp_engine.incidents.detector import WATCH, watch
+from hccp_engine.incidents.events import KINDS, IncidentEvent, Kind
+from hccp_engine.incidents.staleness import staleness
+from hccp_engine.io.frames import as_sources, as_times, as_values
+from hccp_engine.io.packing import as_records, pack, require, unpacked
 from hccp_engine.model import Model
 from hccp_engine.proximity.reference_set import grown
 
@@ -26,19 +28,13 @@ Columns = tuple[NDArray[np.object_], NDArray[np.int64], NDArray[np.float64]]
 
 def checked(model: Model, sources: Names, times: ArrayLike, values: ArrayLike) -> Columns:
     """Samples as the kernels take them."""
-    names, moments = np.array(sources, object), np.asarray(times)
-    readings = np.array(values, np.float64, order="C")
-    if readings.ndim != 2 or readings.shape[1] != len(model.sensors):
-        raise InputError(f"values must have the shape (samples, {len(model.sensors)}), not {readings.shape}")
+    moments = as_times(times)
+    names, readings = as_sources(sources, moments.size), np.array(as_values(values, model.sensors), order="C")
     if not names.shape == moments.shape == (len(readings),):
         raise InputError("each sample needs one source, one time and one row of values")
-    if moments.dtype.kind == "M":
-        moments = moments.astype("datetime64[ms]")
-    elif moments.dtype.kind not in "iu" and len(moments):
-        raise InputError("times must be whole milliseconds since the Unix epoch, or numpy datetimes")
     if np.isinf(readings).any():
         raise InputError("a reading is infinite; NaN marks a missing one")
-    return names, moments.astype(np.int64), readings
+    return names, moments, readings
 
 
 class SourceStates:
@@ -46,16 +42,11 @@ class SourceStates:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._in_use = model.features.baseline.inverse_scale != 0
         self._slots: dict[str, int] = {}
         self._free: list[int] = []
-        self._open: dict[str, IncidentEvent] = {}
-        self._arrays: dict[str, NDArray[Any]] = {
-            "watches": np.zeros((0, WATCH_SIZE), np.int64),
-            "clocks": np.zeros((0, 2)),
-            "pasts": np.zeros((0, model.features.past_size), np.float32),
-            "memories": np.zeros((0, model.features.memory_size), np.float32),
-        }
+        self._open: dict[tuple[str, Kind], IncidentEvent] = {}
+        self._blank = model.features.look_back(1)
+        self._look_back, self._watches = model.features.look_back(0), np.zeros(0, WATCH)
 
     @property
     def names(self) -> list[str]:
@@ -65,8 +56,12 @@ class SourceStates:
         """The latest event of each."""
         return list(self._open.values())
 
-    def incident_of(self, source: str) -> IncidentEvent:
-        return self._open[source]
+    def incident_of(self, source: str, kind: Kind) -> IncidentEvent | None:
+        return self._open.get((source, kind))
+
+    def staleness(self) -> NDArray[np.float64]:
+        """For each of `names`, how far it has moved away from the model. From 1 on, it is stale."""
+        return np.asarray(staleness(self._watches["capital"][list(self._slots.values())]))
 
     def slots(self, sources: Names) -> NDArray[np.int64]:
         for name in dict.fromkeys(sources):
@@ -76,25 +71,25 @@ class SourceStates:
 
     def advance(
         self, slots: NDArray[np.int64], times: NDArray[np.int64], values: NDArray[np.float64]
-    ) -> tuple[Floats, NDArray[np.int8]]:
-        """Move the look-back over these samples. Returns their features, and their steps."""
-        arrays = self._arrays
-        steps = plan_steps(self._in_use, values, times, slots, arrays["clocks"])
-        return self._model.features.advance(values, slots, steps, arrays["pasts"], arrays["memories"]), steps
+    ) -> Computed:
+        """Move the look-back over these samples."""
+        return self._model.features.advance(values, times, slots, self._look_back)
+
+    def ages(self, slots: NDArray[np.int64], times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Times from each source's first sample, which a change of time zone leaves as they are."""
+        return np.asarray(times - self._look_back.clocks["origin"][slots])
 
     def watch(
-        self, slots: NDArray[np.int64], times: NDArray[np.int64], evidence: dict[str, Any]
-    ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Move the incidents over these samples. Returns what `watching.watch` does."""
-        return watch(
-            evidence["alerts"], evidence["faults"], evidence["misfits"], times, slots, self._arrays["watches"]
-        )
+        self, slots: NDArray[np.int64], times: NDArray[np.int64], signs: NDArray[Any]
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Move the incidents over these samples. Returns what `detector.watch` does."""
+        return watch(self._model.parameters.record, signs, times, slots, self._watches)
 
     def record(self, event: IncidentEvent) -> None:
         if event.event == "closed":
-            self._open.pop(event.source, None)
+            self._open.pop((event.source, event.kind), None)
         else:
-            self._open[event.source] = event
+            self._open[event.source, event.kind] = event
 
     def warm(self, sources: Names, times: ArrayLike, values: ArrayLike) -> None:
         """Move the look-back alone."""
@@ -107,17 +102,21 @@ class SourceStates:
     def resume(self, answers: Answers) -> None:
         """Move over answers that were issued earlier, as issuing them did.
 
-        Another model's answers move the incidents alone if it had a different number of sensors.
+        Another model's answers move the incidents alone if it had a different number of sensors. Where
+        another model or release raised other events than this one would have, those that were published hold.
         """
         if answers.values.shape[1] == len(self._model.sensors):
             self.warm(answers.sources, answers.times, answers.values)
-        self.watch(self.slots(answers.sources), answers.times, answers.evidence)
+        changes, _ = self.watch(self.slots(answers.sources), answers.times, answers.evidence.signs)
         for event in answers.incidents:
             self.record(event)
+        for source in {*answers.sources[changes["row"]], *(event.source for event in answers.incidents)}:
+            self._follow_events(source)
 
     def drop(self, names: Iterable[str]) -> None:
         for name in names:
-            self._open.pop(name, None)
+            for kind in KINDS:
+                self._open.pop((name, kind), None)
             if name in self._slots:
                 self._free.append(self._slots.pop(name))
 
@@ -127,20 +126,44 @@ class SourceStates:
         content = {
             "model": self._model.id,
             "names": known,
-            "open": [asdict(self._open[name]) for name in known if name in self._open],
+            "open": [
+                asdict(self._open[key])
+                for name in known
+                for kind in KINDS
+                if (key := (name, kind)) in self._open
+            ],
+            "watches": self._watches[slots],
+            "look_back": {name: array[slots] for name, array in self._look_back._asdict().items()},
         }
-        return pack("source states", content | {name: array[slots] for name, array in self._arrays.items()})
+        return pack("source states", content)
 
     def load(self, data: bytes) -> None:
         """Take over the sources in a dump. Of another model's, only the incidents carry on."""
-        with unpacked("source states", data) as content:
+        upgrade = format_1.source_states(self._model.features.smoothed_width)
+        with unpacked("source states", data, upgrade) as content:
             self.drop(content["names"])
             slots = self.slots(content["names"])
-            for name in self._arrays if content["model"] == self._model.id else ["watches"]:
-                require(content[name].shape == (len(slots), self._arrays[name].shape[1]), name)
-                self._arrays[name][slots] = content[name]
+            _restore(self._watches, slots, content["watches"])
+            if content["model"] == self._model.id:
+                for name, stored in content["look_back"].items():
+                    _restore(self._look_back._asdict()[name], slots, stored)
+                twins = self._look_back.kinships["twin"][slots]
+                require((twins < len(self._model.features.sources)).all(), "twins")
+                require((self._look_back.recencies["known"][slots] >= 0).all(), "recencies")
+            else:
+                self._watches["capital"][slots] = 0
             for event in content["open"]:
                 self.record(IncidentEvent.from_dict(event))
+
+    def _follow_events(self, source: str) -> None:
+        watched = self._watches[self._slots[source]]
+        process, sensor = (self.incident_of(source, kind) for kind in KINDS)
+        if process and (not watched["is_open"] or watched["opened"] != process.opened):
+            watched["opened"], watched["start"], watched["end"] = process.opened, process.start, process.end
+        if sensor and (not watched["broken"] or watched["broken_since"] != sensor.opened):
+            watched["broken"], watched["broken_since"], watched["broken_until"] = 1, sensor.opened, sensor.end
+        watched["is_open"] = process is not None
+        watched["broken"] *= sensor is not None
 
     def _admit(self, name: str) -> None:
         if not isinstance(name, str):
@@ -148,9 +171,17 @@ class SourceStates:
         if not self._free:
             size = len(self._slots)
             more = size // 4 + 4
-            self._arrays = {kind: grown(array, size + more, 0) for kind, array in self._arrays.items()}
+            self._look_back = LookBack(*(grown(array, size + more, 0) for array in self._look_back))
+            self._watches = grown(self._watches, size + more, 0)
             self._free = list(reversed(range(size, size + more)))
         slot = self._slots[name] = self._free.pop()
-        for array in self._arrays.values():
-            array[slot] = 0
-        self._arrays["clocks"][slot, 0] = np.nan
+        for array, blank in zip(self._look_back, self._blank, strict=True):
+            array[slot] = blank[0]
+        self._watches[slot] = 0
+        self._model.features.recognise(name, self._look_back, slot)
+
+
+def _restore(array: NDArray[Any], slots: NDArray[np.int64], stored: Any) -> None:
+    rows = as_records(stored, array.dtype) if array.dtype.names else stored
+    require(rows.shape == (len(slots), *array.shape[1:]), "a source's state")
+    array[slots] = rows

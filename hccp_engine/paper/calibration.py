@@ -33,10 +33,8 @@ class PaperCalibration:
 
     def p_values(
         self, scores: NDArray[np.float32], leaves: Leaves, taus: NDArray[np.float64]
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """(samples, classes) p-values, and those of normal running."""
-        p_values = self._set.p_values(leaves, taus, self._n_classes)
-        return p_values, p_values[:, 0]
+    ) -> NDArray[np.float64]:
+        return self._set.p_values(leaves, taus, self._n_classes)
 
     def add(self, leaves: Leaves, classes: NDArray[np.int64], keys: Keys) -> None:
         self._slots = np.concatenate([self._slots, self._set.learn(leaves[-CAPACITY:], classes[-CAPACITY:])])
@@ -44,11 +42,17 @@ class PaperCalibration:
         if len(self) > CAPACITY:
             self._drop(np.arange(len(self)) < len(self) - CAPACITY * 19 // 20)
 
-    def apply(self, examples: Examples, classes: NDArray[np.int64], keys: Keys, seen: int) -> None:
+    def apply(self, examples: Examples, classes: NDArray[np.int64], keys: Keys) -> None:
         self.add(examples.leaves, classes[examples.kept], keys[examples.kept])
 
-    def retract(self, examples: Examples, classes: NDArray[np.int64], keys: Keys, seen: int) -> None:
+    def retract(self, examples: Examples, classes: NDArray[np.int64], keys: Keys) -> None:
         self._drop(np.isin(self._keys, keys))
+
+    def drop_class(self, label: int) -> None:
+        dump = self.dump()
+        dump = {name: column[dump["classes"] != label] for name, column in dump.items()}
+        self._n_classes -= 1
+        self.load(dump | {"classes": dump["classes"] - (dump["classes"] > label)})
 
     def dump(self) -> dict[str, Any]:
         members = self._set.members

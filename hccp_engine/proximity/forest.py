@@ -1,6 +1,6 @@
 """A fitted forest reduced to what finds a sample's leaves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,14 +69,23 @@ class Forest:
         self._nodes[:, 1] = np.where(leaf, 0, splits)
 
     @classmethod
-    def from_sklearn(cls, fitted: Any) -> "Forest":
-        """From a random forest or extra trees. A tree's leaves are numbered in the order of its nodes."""
-        trees = [_tree_arrays(estimator.tree_) for estimator in fitted.estimators_]
+    def from_sklearn(cls, fitted: Any, most: int | None = None) -> "Forest":
+        """From a forest's first trees. A tree's leaves are numbered in the order of its nodes."""
+        trees = [_tree_arrays(estimator.tree_) for estimator in fitted.estimators_[:most]]
         return cls(
             np.array([fitted.n_features_in_]),
             np.array([len(tree["features"]) for tree in trees]),
             **{name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]},
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple["Forest", NDArray[np.int64]]], n_features: int) -> "Forest":
+        """One forest from several, each with the places of its own features among `n_features`."""
+        arrays = [forest.to_arrays() for forest, _ in parts]
+        for own, (_, columns) in zip(arrays, parts, strict=True):
+            own["features"] = np.append(columns, -1).astype(np.int32)[own["features"]]
+        merged = {name: np.concatenate([own[name] for own in arrays]) for name in _FIELDS}
+        return cls(**merged | {"n_features": np.array([n_features])})
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Forest":

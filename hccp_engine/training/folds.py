@@ -12,6 +12,7 @@ FOLDS = 3
 _BLOCKS = (1 / 6, 2 / 6, 3 / 6, 4 / 6, 5 / 6)
 _FAULT_BLOCKS = (0.03, 0.07, 0.12, 0.2, *_BLOCKS[1:])
 _GAP = 16
+_MANY_SOURCES = 8
 
 
 def episodes(sources: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -20,22 +21,47 @@ def episodes(sources: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[n
     return np.cumsum(changes, dtype=np.int64) - 1
 
 
-def assign_folds(episode: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
+def stretches(numbers: NDArray[np.int64]) -> list[slice]:
+    """The runs of equal numbers."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(numbers)], strict=True)]
+
+
+def assign_folds(
+    sources: NDArray[np.int64], episode: NDArray[np.int64], labels: NDArray[np.int64]
+) -> NDArray[np.int64]:
     """Each row's fold, or -1 where it has no label.
 
-    A class is split by whole episodes if that gives parts of a like size, and otherwise into blocks of time.
+    Among many sources, each is held out whole. Among a few, which service will meet again, a fault is held
+    out by episodes, and normal running by blocks of each source's time. A class that can't be split so is
+    split into blocks of time.
     """
-    folds = np.full(len(labels), -1)
+    folds, many = np.full(len(labels), -1), int(sources[-1]) + 1 >= _MANY_SOURCES
+    by_source = _source_folds(sources, labels)
     for label in np.unique(labels[labels >= 0]):
         rows = np.flatnonzero(labels == label)
-        _, number = np.unique(episode[rows], return_inverse=True)
-        whole = number % FOLDS
-        balanced = np.bincount(whole, minlength=FOLDS).min() * 3 * FOLDS >= len(rows)
-        blocks = np.searchsorted(
-            _FAULT_BLOCKS if label else _BLOCKS, np.arange(len(rows)) / len(rows), "right"
-        )
-        folds[rows] = whole if balanced else blocks % FOLDS
+        by_episode = np.unique(episode[rows], return_inverse=True)[1] % FOLDS
+        for whole in [by_source[rows]] * many + [by_episode] * bool(label):
+            sizes = np.sort(np.bincount(whole, minlength=FOLDS))
+            if sizes[1 if label else 0] * 3 * FOLDS >= len(rows):
+                folds[rows] = whole
+                break
+        else:
+            parts = [slice(None)] if label or many else stretches(sources[rows])
+            for number, own in enumerate(rows[part] for part in parts):
+                place = np.arange(len(own)) / len(own)
+                folds[own] = (
+                    number + np.searchsorted(_FAULT_BLOCKS if label else _BLOCKS, place, "right")
+                ) % FOLDS
     return folds
+
+
+def _source_folds(sources: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Sources take turns, in order of their commonest fault."""
+    faults = [
+        np.bincount(labels[rows][labels[rows] > 0], minlength=1).argmax() for rows in stretches(sources)
+    ]
+    return np.asarray(np.argsort(np.argsort(faults, kind="stable"))[sources] % FOLDS)
 
 
 @kernel

@@ -1,16 +1,29 @@
 """A table made ready for training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hccp_engine.errors import InputError
-from hccp_engine.features.context import SKIP
-from hccp_engine.features.pipeline import plan_steps
+from hccp_engine.features.admission import Admitted, admit
+from hccp_engine.features.clock import HELD, OFF, SKIP, STARTING, Steps
+from hccp_engine.features.pipeline import blank_admission
+from hccp_engine.features.running import Condition, parse_condition
 from hccp_engine.limits import MAX_CLASSES, MAX_SENSORS
+from hccp_engine.names import check_class_name, fold
+from hccp_engine.parameters import Parameters
 from hccp_engine.table import Table
-from hccp_engine.training.folds import assign_folds, episodes
+from hccp_engine.training.fit_limits import fit_limits, lenient_limits
+from hccp_engine.training.folds import assign_folds, episodes, stretches
+from hccp_engine.training.time_scales import (
+    aftermath,
+    fault_lengths,
+    settling,
+    usual_interval,
+    with_fault_lengths,
+)
 
 LEAST_NORMAL = 30
 
@@ -21,43 +34,99 @@ class History:
 
     Attributes:
         classes: names, with normal running first.
+        parameters: with the time scales of this history.
         sources: each row's source, numbered from 0.
-        labels: each row's index in `classes`, or -1 if it has no label or too few readings.
+        values, steps, lies: as admission leaves them.
+        given: each row's index in `classes`, or -1 if it has no label.
+        labels: the same, but -1 too where the row is no tick, or can't be learnt from.
+        episodes: numbers the stretches of one source and one given label.
+        clean: normal running that is not the aftermath of a fault.
+        fault_length: see `Model`.
     """
 
     table: Table
     classes: tuple[str, ...]
+    parameters: Parameters
+    running: Condition
+    limits: NDArray[Any]
     sources: NDArray[np.int64]
-    steps: NDArray[np.int8]
+    values: NDArray[np.float64]
+    steps: Steps
+    lies: NDArray[np.int8]
+    given: NDArray[np.int64]
     labels: NDArray[np.int64]
     episodes: NDArray[np.int64]
     folds: NDArray[np.int64]
+    clean: NDArray[np.bool_]
+    fault_length: int
 
     @classmethod
-    def of(cls, table: Table, normal_label: str) -> "History":
+    def of(
+        cls, table: Table, normal_label: str, running: str, p: Parameters, *, in_time_order: bool
+    ) -> "History":
+        """Samples that are not `in_time_order` have no interval, and their sensors can't freeze."""
         if not 0 < len(table.sensors) <= MAX_SENSORS:
             raise InputError(
                 f"A model takes 1 to {MAX_SENSORS:,} sensors, and this has {len(table.sensors):,}."
             )
         if np.isinf(table.values).any():
             raise InputError("The history has an infinite reading. NaN marks a missing one.")
-        classes = _class_names(table, normal_label)
+        classes, condition = _class_names(table, normal_label), parse_condition(running, table.sensors)
         runs = table.runs()
         table = table.take(np.concatenate(runs))
         sources = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
-        index = {name.casefold(): i for i, name in enumerate(classes)}
-        labels = np.array([index[name.casefold()] if name else -1 for name in table.labels])
-        in_use = ~np.isnan(table.values[labels == 0]).all(axis=0)
-        clocks = np.tile([np.nan, 0.0], (len(runs), 1))
-        steps = plan_steps(in_use, table.values, table.times, sources, clocks)
-        labels[steps == SKIP] = -1
-        if (count := int((labels == 0).sum()) * int(in_use.any())) < LEAST_NORMAL:
-            raise InputError(
-                f"Training needs at least {LEAST_NORMAL} samples of normal running that have half of their "
-                f"readings or more, and the history has {count}. Some hundreds are better."
+        index = {fold(name): i for i, name in enumerate(classes)}
+        codes = {name: index[fold(name)] if name else -1 for name in set(table.labels.tolist())}
+        given = np.array([codes[name] for name in table.labels.tolist()])
+        p = replace(p, interval=usual_interval(table.times, sources) * in_time_order, settling=0)
+
+        def admitted_under(p: Parameters, limits: NDArray[Any], in_use: NDArray[np.bool_]) -> Admitted:
+            state = blank_admission(len(runs), len(limits))
+            return Admitted(
+                *admit(p.record, condition, limits, in_use, table.values, table.times, sources, *state)
             )
-        episode = episodes(sources, labels)
-        return cls(table, classes, sources, steps, labels, episode, assign_folds(episode, labels))
+
+        limits = lenient_limits(table.values)
+        first = admitted_under(p, limits, np.ones(len(limits), np.bool_))
+        ticks = first.steps < HELD
+        _check_normal(int((ticks & (given == 0)).sum()), running)
+        has = np.array(
+            [~np.isnan(first.values[rows][given[rows] == 0]).all(axis=0) for rows in stretches(sources)]
+        )
+        in_use, fewest = has.sum(axis=0) > 0, min(filter(None, has.sum(axis=1).tolist()), default=1)
+        p = replace(
+            p, least_readings=(fewest + 1) // 2, settling=settling(first.values, first.steps, given == 0)
+        )
+        if in_time_order:
+            ticks &= admitted_under(p, limits, in_use).steps != STARTING
+            limits = fit_limits(first.values, sources, ticks, given == 0)
+        del first
+        values, steps, lies, *_ = admitted_under(p, limits, in_use)
+        labels = np.where(np.isin(steps, (STARTING, HELD, SKIP, OFF)), -1, given)
+        _check_normal(int((labels == 0).sum()), running)
+        episode = episodes(sources, given)
+        lengths = fault_lengths(episode, labels)
+        p, length = with_fault_lengths(p, lengths), int(np.median(lengths)) if lengths else 0
+        clean = (labels == 0) & ~aftermath(sources, labels, length)
+        clean = clean if clean.sum() >= LEAST_NORMAL else labels == 0
+        folds = assign_folds(sources, episode, labels)
+        return cls(
+            table,
+            classes,
+            p,
+            condition,
+            limits,
+            sources,
+            values,
+            steps,
+            lies,
+            given,
+            labels,
+            episode,
+            folds,
+            clean,
+            length,
+        )
 
     def episode_counts(self) -> tuple[int, ...]:
         """How many episodes each class has."""
@@ -71,15 +140,24 @@ class History:
         last = np.append(first[1:], len(self.episodes)) - 1
         found: dict[str, list[tuple[int, int]]] = {}
         for start, end in zip(first, last, strict=True):
-            if self.labels[start] >= 0:
+            if self.given[start] >= 0:
                 found.setdefault(self.table.sources[start], []).append(
                     (self.table.times[start], self.table.times[end])
                 )
         return {source: np.array(spans, np.int64) for source, spans in found.items()}
 
 
+def _check_normal(count: int, running: str) -> None:
+    if count < LEAST_NORMAL:
+        where = f", where {running}," if running else ""
+        raise InputError(
+            f"Training needs at least {LEAST_NORMAL} samples of normal running{where} that have half of "
+            f"their readings or more, and the history has {count}. Some hundreds are better."
+        )
+
+
 def _class_names(table: Table, normal_label: str) -> tuple[str, ...]:
-    spellings = {name.casefold(): name for name in sorted(filter(None, set(table.labels)), reverse=True)}
+    spellings = {fold(name): name for name in sorted(filter(None, set(table.labels)), reverse=True)}
     if not spellings:
         raise InputError(
             "The history has no labels. Add a label column, give a list of intervals with --labels, "
@@ -87,11 +165,13 @@ def _class_names(table: Table, normal_label: str) -> tuple[str, ...]:
         )
     if len(spellings) > MAX_CLASSES:
         raise InputError(f"The history has {len(spellings):,} classes, and the limit is {MAX_CLASSES}.")
-    if normal_label.casefold() not in spellings:
+    if fold(normal_label) not in spellings:
         some = ", ".join(map(repr, sorted(spellings.values())[:10]))
         raise InputError(
             f"No sample is labelled {normal_label!r}. Name the class of normal running with --normal-label "
             f"(the labels include {some}), or count unlabelled samples as normal with --assume-normal."
         )
-    normal = spellings.pop(normal_label.casefold())
+    for name in spellings.values():
+        check_class_name(name)
+    normal = spellings.pop(fold(normal_label))
     return (normal, *sorted(spellings.values()))

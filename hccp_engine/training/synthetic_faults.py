@@ -5,15 +5,16 @@ fault in the same leaves. Decoys give it reasons to split on all the sensors. Th
 else: none is a class, a neighbour or a calibration score.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from hccp_engine._native.matrix import Floats
-from hccp_engine.features.context import CONTINUE, RESTART
 from hccp_engine.features.pipeline import Features
 from hccp_engine.training.history import History
 
-_ENOUGH_CLASSES = 8
+_ENOUGH_CLASSES = 3
 _DECOYS, _LENGTH, _SETTLING = 32, 48, 8
 
 
@@ -22,19 +23,24 @@ def decoys(
 ) -> tuple[Floats, NDArray[np.int64]]:
     """Features and class numbers of stretches of normal running with a few sensors shifted or shaken."""
     count, d = _DECOYS if len(history.classes) < _ENOUGH_CLASSES else 0, features.sensors
-    normal = np.flatnonzero(history.labels == 0)
-    rows = normal[(random.integers(len(normal), size=(count, 1)) + np.arange(_LENGTH)) % len(normal)]
+    normal = np.flatnonzero(history.clean)
+    first = random.integers(len(normal), size=(count, 1))
+    rows = normal[(first + np.arange(_LENGTH)) % len(normal)]
     touched = random.random((count, 1, d)) < max(0.05, 1.5 / d)
     touched[np.arange(count), 0, random.integers(d, size=count)] = True
     shifted = random.choice([-1, 1], (count, 1, d)) * random.uniform(2, 8, (count, 1, d))
     shaken = random.normal(0, 3, (count, _LENGTH, d))
     change = touched * np.where(random.random((count, 1, 1)) < 0.7, shifted, shaken)
-    inverse_scale = features.baseline.inverse_scale
-    values = history.table.values[rows] + change / np.where(inverse_scale == 0, np.inf, inverse_scale)
+    state, scales = features.look_back(count), np.tile(features.fleet.typical, (count, 1))
+    for slot, source in enumerate(history.table.sources[rows[:, 0]]):
+        features.recognise(source, state, slot)
+        if (known := features.source_rows.get(source)) is not None:
+            scales[slot] = np.fmax(
+                features.fleet.deviations[known], scales[slot] * features.parameters.least_scale
+            )
+    values = history.values[rows] + change * (scales * ~features.steady)[:, None]
     slots, position = np.divmod(np.arange(count * _LENGTH), _LENGTH)
-    steps = np.where(position == 0, RESTART, CONTINUE).astype(np.int8)
-    pasts, memories = (
-        np.zeros((count, size), np.float32) for size in (features.past_size, features.memory_size)
-    )
-    matrix = features.advance(values.reshape(-1, d), slots, steps, pasts, memories)
+    times = position * max(round(features.parameters.interval), 1)
+    always = replace(features, running=features.running[:0])
+    matrix = always.advance(values.reshape(-1, d), times, slots, state).features
     return matrix[position >= _SETTLING], len(history.classes) + slots[position >= _SETTLING]

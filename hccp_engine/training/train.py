@@ -1,58 +1,66 @@
 """From a labelled history to a model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, get_args
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 
 from hccp_engine._native.matrix import Floats
 from hccp_engine.errors import InputError
-from hccp_engine.features.fit import fit_features
 from hccp_engine.features.pipeline import Features
-from hccp_engine.live.calibration import WINDOW
+from hccp_engine.incidents.budget import LEVELS, HeldOutNormal
+from hccp_engine.known import Known
 from hccp_engine.live.neighbours import Neighbours
-from hccp_engine.live.score import score
-from hccp_engine.model import Known, Method, Model, as_readings
+from hccp_engine.live.score import nonconformity
+from hccp_engine.methods import METHODS, MethodName
+from hccp_engine.model import Model
 from hccp_engine.paper.calibration import CAPACITY
+from hccp_engine.parameters import Parameters
 from hccp_engine.proximity.forest import Forest
-from hccp_engine.table import Table
+from hccp_engine.table import Table, as_table
+from hccp_engine.training.archive import archive
+from hccp_engine.training.fit_features import fit_features
 from hccp_engine.training.folds import FOLDS, apart, spread_by_class
+from hccp_engine.training.held_out import HeldOut
 from hccp_engine.training.history import History
 from hccp_engine.training.synthetic_faults import decoys
+from hccp_engine.training.views import PAST, Grower, share_out, views_of, weigh_views
 
-Progress = Callable[[str, float], None]
+Reporter = Callable[[str, float], None]
 Rows = NDArray[np.int64]
 
 DEFAULT_TREES = {"live": 128, "paper": 1_000}
 MAX_TREES = 10_000
 _ROWS, _NORMAL_ROWS = 320, 1_600
-_SEEDS = WINDOW * 3 // 4
+_SEEDS = 3_000
+_TRIAL_TREES = 12
 _PAPER_ROWS = 50_000
-_LEAF_SIZE, _SHARE_TRIED, _MOST_TRIED = 5, 0.06, 128
 
 
 def train(
     table: Table,
     *,
-    method: Method = "live",
+    method: MethodName = "live",
     normal_label: str = "normal",
+    running: str = "",
     n_trees: int | None = None,
     seed: int = 0,
     n_jobs: int = 1,
-    progress: Progress | None = None,
+    progress: Reporter | None = None,
 ) -> Model:
     """Fit a model to the labelled rows of a table. Unlabelled rows only fill the look-back.
 
     Args:
         method: "live" for samples in time order, or "paper" for independent ones.
         normal_label: the class of normal running, in any letter case.
+        running: when a source runs, such as "flow > 5". By default it always does.
         n_jobs: how many cores to use, or -1 for all. The model is the same.
         progress: called now and then with the name of the step and the share of the work done.
     """
-    if method not in get_args(Method):
+    if method not in METHODS:
         raise InputError(f"The method must be 'live' or 'paper', not {method!r}.")
     trees = DEFAULT_TREES[method] if n_trees is None else n_trees
     if not 0 < trees <= MAX_TREES or not 0 <= seed < 1 << 32:
@@ -61,118 +69,169 @@ def train(
         )
     report = progress or (lambda step, done: None)
     report("Fitting the features", 0)
-    history = History.of(table, normal_label)
-    labels = history.labels
-    rows = np.sort(spread_by_class(labels, labels >= 0, _SEEDS, 2 * _SEEDS))
-    features, matrix = fit_features(
-        history.table.values, history.sources, history.steps, labels, history.folds, rows
-    )
-    trainer = _Trainer(history, features, rows, matrix, seed, n_jobs, report)
-    forest, neighbours, held_out, seeds = (trainer.live if method == "live" else trainer.paper)(trees)
+    trainer = _TRAINERS[method](as_table(table), normal_label, running, seed, n_jobs, report)
+    trained, history = trainer.train(trees), trainer.history
     report("Done", 1)
     return Model(
         method=method,
-        sensors=tuple(table.sensors),
+        sensors=tuple(history.table.sensors),
         classes=history.classes,
-        descriptions=dict(table.descriptions),
-        features=features,
-        forest=forest,
-        neighbours=neighbours,
-        held_out=held_out,
-        seeds=seeds,
-        examples=tuple(np.bincount(labels[labels >= 0], minlength=len(history.classes)).tolist()),
+        descriptions=dict(history.table.descriptions),
+        examples=tuple(np.bincount(history.labels + 1, minlength=len(history.classes) + 1)[1:].tolist()),
         episodes=history.episode_counts(),
         spans=history.spans(),
         seed=seed,
+        running=running.strip(),
+        fault_length=history.fault_length,
+        history=archive(history.table, history.sources, history.given),
+        **trained._asdict(),
     )
 
 
-Trained = tuple[Forest, Known, Known, list[NDArray[np.float32]]]
+class _Trained(NamedTuple):
+    """The fields of `Model` that depend on the method."""
+
+    features: Features
+    forest: Forest
+    neighbours: Known
+    held_out: Known
+    seeds: list[NDArray[np.float32]]
+    views: dict[str, int]
+    held_out_normal: HeldOutNormal
 
 
-@dataclass
 class _Trainer:
     """`matrix` holds the features of the history's `rows`. Every other index counts along those."""
 
-    history: History
-    features: Features
-    rows: Rows
-    matrix: Floats
-    seed: int
-    n_jobs: int
-    report: Progress
+    in_time_order: bool
+    parameters: Parameters
 
-    def __post_init__(self) -> None:
-        self.labels = self.history.labels[self.rows]
-        self.random = np.random.default_rng(self.seed)
+    def __init__(
+        self, table: Table, normal_label: str, running: str, seed: int, n_jobs: int, report: Reporter
+    ) -> None:
+        self.history = History.of(
+            table, normal_label, running, self.parameters, in_time_order=self.in_time_order
+        )
+        self.seed, self.n_jobs, self.report, self.random = seed, n_jobs, report, np.random.default_rng(seed)
+        self.features, self.unseen = fit_features(self.history, by_source=self.in_time_order)
+        labels = self.history.labels
+        self.rows = np.sort(spread_by_class(labels, labels >= 0, _SEEDS, 2 * _SEEDS))
+        self.labels, self.matrix = labels[self.rows], self.unseen.at(self.features, self.rows)
 
-    def live(self, trees: int) -> Trained:
-        """The forest, and for each fold a smaller one whose scores of that fold seed the calibration."""
-        history, labels = self.history, self.labels
-        extra = decoys(self.features, history, self.random)
-        per_class, overall = np.empty((2, len(labels)), np.float32)
-        for fold in range(FOLDS):
-            held = history.folds == fold
-            seen = spread_by_class(labels, apart(history.episodes, held)[self.rows], _ROWS, _NORMAL_ROWS)
-            forest = self._extra_trees(seen, extra, (trees + 1) // 2, "Calibrating", 0.2 + fold / 6, 1 / 6)
-            neighbours = Neighbours(forest, self._known(seen, forest, self.matrix), len(history.classes))
-            unseen = self._known(np.flatnonzero(held[self.rows]), forest, self.matrix)
-            for scores, flag in ((per_class, True), (overall, False)):
-                scored = score(
-                    neighbours, unseen.leaves, unseen.signatures, self.features.sensors, flag
-                ).scores
-                scores[held[self.rows]] = scored[np.arange(len(scored)), unseen.classes]
-        seen = spread_by_class(labels, labels >= 0, _ROWS, _NORMAL_ROWS)
-        forest = self._extra_trees(seen, extra, trees, "Growing the forest", 0.7, 0.3)
-        # Seeds give way to live scores from the end, so they are shuffled.
-        seeds = [
-            self.random.permutation(per_class[labels == label])[:_SEEDS]
-            for label in range(len(history.classes))
+    def train(self, trees: int) -> _Trained:
+        raise NotImplementedError
+
+    def known(self, which: Rows, forest: Forest, inputs: Floats) -> Known:
+        table, rows = self.history.table, self.rows[which]
+        leaves, signatures = forest.leaves(inputs[which]), self.features.signatures(self.matrix[which])
+        return Known(table.sources[rows], table.times[rows], self.labels[which], leaves, signatures)
+
+
+@dataclass
+class _Fold:
+    """The rows that a forest may see, and its trees so far."""
+
+    seen: Rows
+    grower: Grower
+
+
+class _Live(_Trainer):
+    in_time_order, parameters = True, Parameters()
+
+    def train(self, trees: int) -> _Trained:
+        """The forest, and for each fold a smaller one that seeds the calibration and sets the levels."""
+        history, extra = self.history, decoys(self.features, self.history, self.random)
+        folds = [
+            self._fold(apart(history.episodes, history.folds == k)[self.rows], extra) for k in range(FOLDS)
         ]
-        weights = (np.bincount(history.labels + 1)[1:] / np.bincount(labels).clip(1))[labels]
-        pooled = np.argsort(self.random.exponential(size=len(labels)) / weights)[:_SEEDS]
-        members = self._known(seen, forest, self.matrix)
-        return forest, members, members.take(slice(0)), [overall[pooled], *seeds]
+        self.report("Choosing what the trees look at", 0.2)
+        weights = self._weigh_views(folds, min(_TRIAL_TREES, trees))
+        if list(weights) == [PAST] and len(self.features.modes) == 1:
+            self.features = replace(
+                self.features, modes=(), usual_variances=self.features.usual_variances[:, :0]
+            )
+            self.matrix = self.matrix[:, : self.features.width]
+        p, forests = self.features.parameters, []
+        for number, fold in enumerate(folds):
+            self.report("Calibrating", 0.35 + number / 10)
+            forest = fold.grower.forest(share_out((trees + 1) // 2, weights), self.features.width)
+            members = self.known(fold.seen, forest, self.matrix)
+            forests.append((forest, Neighbours(p, forest, members, len(history.classes))))
+        del folds
+        held_out = HeldOut(self.features, self.unseen, forests)
+        p = held_out.with_levels(p)
+        self.report("Growing the forest", 0.7)
+        whole, views = self._fold(self.labels >= 0, extra), share_out(trees, weights)
+        forest = whole.grower.forest(views, self.features.width)
+        members = self.known(whole.seen, forest, self.matrix)
+        seeds = self._seeds(p, held_out.scored.shares[self.rows])
+        features = replace(self.features, parameters=p)
+        return _Trained(
+            features, forest, members, members.take(slice(0)), seeds, views, held_out.normal_running(p)
+        )
 
-    def paper(self, trees: int) -> Trained:
+    def _fold(self, among: NDArray[np.bool_], extra: tuple[Floats, Rows]) -> _Fold:
+        seen = spread_by_class(self.labels, among, _ROWS, _NORMAL_ROWS)
+        inputs = np.vstack([self.matrix[seen], extra[0][:, : self.features.width]])
+        targets = np.append(self.labels[seen], extra[1])
+        return _Fold(seen, Grower(views_of(self.features), inputs, targets, self.seed, self.n_jobs))
+
+    def _weigh_views(self, folds: list[_Fold], trees: int) -> dict[str, float]:
+        views = views_of(self.features)
+        if len(self.history.classes) == 1:  # Nothing held out could tell them apart.
+            return dict.fromkeys(views, 1.0)
+        judged = spread_by_class(self.labels, self.labels >= 0, 2 * _ROWS, _NORMAL_ROWS)
+        fold_of, votes = (
+            self.history.folds[self.rows[judged]],
+            {view: np.zeros(len(judged)) for view in views},
+        )
+        for number, fold in enumerate(folds):
+            own = judged[fold_of == number]
+            for view in views:
+                votes[view][fold_of == number] = fold.grower.votes(
+                    view, trees, self.matrix[own], self.labels[own]
+                )
+        # Normal running has many more episodes than any fault, and counts as one a fold.
+        episodes = np.where(self.labels[judged] > 0, self.history.episodes[self.rows[judged]], -1)
+        return weigh_views(votes, episodes * FOLDS + fold_of)
+
+    def _seeds(self, p: Parameters, shares: NDArray[np.float64]) -> list[NDArray[np.float32]]:
+        """Seeds give way to live scores from the end, so they are shuffled."""
+        labels, own = self.labels, (np.arange(len(self.labels)), self.labels)
+        per_class, overall = (nonconformity(p.record, shares, flag)[own] for flag in (True, False))
+        seeds = [
+            self.random.permutation(per_class[labels == c])[:_SEEDS] for c in range(len(self.history.classes))
+        ]
+        weights = (np.bincount(self.history.labels + 1)[1:] / np.bincount(labels).clip(1))[labels]
+        pooled = np.argsort(self.random.exponential(size=len(labels)) / weights)[:_SEEDS]
+        return [overall[pooled], *seeds]
+
+
+class _Paper(_Trainer):
+    # Nothing is held out in time, so the detector waits for a sample that is far from normal running.
+    in_time_order, parameters = False, Parameters(k=10, normal_weight=2.5, alarm_limit=4.5)
+
+    def train(self, trees: int) -> _Trained:
         """The paper's forest on the readings themselves, with a random quarter of the samples as V."""
-        readings = as_readings(self.history.table.values[self.rows])
+        readings = METHODS["paper"].inputs(self.matrix, self.history.table.values[self.rows])
         order = self.random.permutation(len(self.labels))[:_PAPER_ROWS]
         held, seen = np.split(order, [min(len(order) // 4, CAPACITY // 2)])
-        estimator = RandomForestClassifier(max_features="sqrt")
-        forest = self._grow(
-            estimator, readings[seen], self.labels[seen], trees, "Growing the forest", 0.1, 0.9
+        estimator = RandomForestClassifier(
+            max_features="sqrt", warm_start=True, n_jobs=self.n_jobs, random_state=self.seed
         )
+        inputs, batch = np.asfortranarray(readings[seen]), max(32, trees // 10)
+        for grown in range(0, trees, batch):
+            self.report("Growing the forest", 0.1 + 0.9 * grown / trees)
+            estimator.set_params(n_estimators=min(grown + batch, trees)).fit(inputs, self.labels[seen])
+        forest = Forest.from_sklearn(estimator)
         near = spread_by_class(
             self.labels, np.isin(np.arange(len(self.labels)), seen), _ROWS // 4, _NORMAL_ROWS // 4
         )
         no_seeds = [np.zeros(0, np.float32)] * (len(self.history.classes) + 1)
-        return forest, self._known(near, forest, readings), self._known(held, forest, readings), no_seeds
-
-    def _extra_trees(self, seen: Rows, extra: tuple[Floats, Rows], trees: int, *stage: Any) -> Forest:
-        tried = max(round(_SHARE_TRIED * self.features.width), 1)
-        estimator = ExtraTreesClassifier(min_samples_leaf=_LEAF_SIZE, max_features=min(tried, _MOST_TRIED))
-        inputs, targets = np.vstack([self.matrix[seen], extra[0]]), np.append(self.labels[seen], extra[1])
-        return self._grow(estimator, inputs, targets, trees, *stage)
-
-    def _grow(
-        self, estimator: Any, inputs: Floats, targets: Rows, trees: int, step: str, start: float, share: float
-    ) -> Forest:
-        inputs = np.asfortranarray(inputs)
-        estimator.set_params(warm_start=True, n_jobs=self.n_jobs, random_state=self.seed)
-        batch = max(32, trees // 10)
-        for grown in range(0, trees, batch):
-            self.report(step, start + share * grown / trees)
-            estimator.set_params(n_estimators=min(grown + batch, trees)).fit(inputs, targets)
-        return Forest.from_sklearn(estimator)
-
-    def _known(self, which: Rows, forest: Forest, inputs: Floats) -> Known:
-        table, rows = self.history.table, self.rows[which]
-        signatures = self.features.signatures(self.matrix[which])
-        return Known(
-            table.sources[rows],
-            table.times[rows],
-            self.labels[which],
-            forest.leaves(inputs[which]),
-            signatures,
+        members = self.known(near, forest, readings), self.known(held, forest, readings)
+        return _Trained(
+            self.features, forest, *members, no_seeds, {}, HeldOutNormal(np.zeros(len(LEVELS), np.int64), 0.0)
         )
+
+
+_TRAINERS: dict[MethodName, type[_Trainer]] = {"live": _Live, "paper": _Paper}

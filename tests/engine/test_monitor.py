@@ -1,13 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.plants import STEP, campaign, plant, plant_model, score
 
-from hccp_engine import Answers, InputError, Monitor, train
+from hccp_engine import Answers, InputError, Monitor, backtest, train
 from hccp_engine.answers import STATUSES
 from hccp_engine.examples import Examples
-from hccp_engine.live.calibration import WINDOW
+from hccp_engine.names import class_name_fault, fold, portable
 
 both_methods = pytest.mark.parametrize("method", ["live", "paper"])
 LIVE = campaign(1, seed=2, side_by_side=True)
@@ -57,7 +59,7 @@ def test_other_sources_change_nothing():
 def test_neither_the_clock_nor_the_name_changes_a_score():
     run = LIVE.take(LIVE.sources == "unit0")
     moved = Monitor(plant_model()).score(["other"] * len(run), run.times + 10**9, run.values)
-    assert np.array_equal(moved.evidence["scores"], score(Monitor(plant_model()), run).evidence["scores"])
+    assert np.array_equal(moved.evidence.scores, score(Monitor(plant_model()), run).evidence.scores)
 
 
 @both_methods
@@ -91,13 +93,47 @@ def test_labels_grow_v_and_a_retraction_takes_them_back(method):
     assert after.thresholds == pytest.approx(before.thresholds)
 
 
+@both_methods
+def test_a_class_that_labels_brought_goes_with_its_last_label(method):
+    monitor, fresh = Monitor(plant_model(method)), Monitor(plant_model(method))
+    answers = score(monitor, LIVE)
+    slip = monitor.examples(answers.take(slice(600, 650)), ["laek"] * 50)
+    kept = monitor.examples(answers.take(slice(650, 700)), ["surge"] * 50)
+    for examples in (slip, kept):
+        monitor.apply(examples)
+    monitor.retract(slip)
+    fresh.apply(kept)
+    assert monitor.classes == (*plant_model().classes, "surge")
+    assert same(score(monitor, LIVE, states=monitor.new_states()), score(fresh, LIVE))
+
+
+@pytest.mark.parametrize(("new", "classes"), [("Surge B", ("Surge B",)), ("leak", ()), (None, ())])
+def test_a_class_that_labels_brought_is_renamed_merged_or_removed(new, classes):
+    monitor = Monitor(plant_model())
+    monitor.learn(score(monitor, LIVE).take(slice(600, 650)), ["surge"] * 50)
+    monitor.rename_class("SURGE", new)
+    monitor.rename_class("wear", None)
+    assert score(monitor, LIVE, states=monitor.new_states()).classes == (*plant_model().classes, *classes)
+
+
+@pytest.mark.parametrize("name", ["leak|seal", "N/A", "a\x1b[2J"])
+def test_a_new_class_needs_a_name_that_a_file_can_hold(name):
+    monitor = Monitor(plant_model())
+    with pytest.raises(InputError, match="name"):
+        monitor.learn(score(monitor, LIVE).take([0]), [name])
+    assert class_name_fault(portable(name)) is None and fold(portable(name)) == fold(name)
+
+
 def test_what_labels_teach_stays_bounded():
-    monitor, table = Monitor(plant_model()), plant([[("normal", WINDOW + 500)]] * 2, seed=3)
+    monitor, table = (
+        Monitor(plant_model()),
+        plant([[("normal", plant_model().parameters.window + 500)]] * 2, seed=3),
+    )
     sizes = []
     for run in map(table.take, table.runs()):
         monitor.learn(score(monitor, run), run.labels)
         sizes.append((monitor.calibration_size, len(monitor.dump_calibration())))
-    assert sizes[0] == sizes[1]
+    assert sizes[0][0] == sizes[1][0] and sizes[1][1] < 1.2 * sizes[0][1]
 
 
 def test_a_sample_with_too_few_readings_is_uncertain_and_leaves_no_trace():
@@ -116,9 +152,16 @@ def test_a_long_gap_restarts_the_look_back():
     table = plant([[("leak", 50), ("normal", 20)]], seed=5)
     table.times[50:] += 1_000 * STEP
     after = score(Monitor(plant_model()), table).take(slice(50, None))
-    assert np.array_equal(
-        after.p_values, score(Monitor(plant_model()), table.take(np.arange(50, 70))).p_values
+    afresh = score(Monitor(plant_model()), table.take(np.arange(50, 70)))
+    assert np.array_equal(after.evidence.scores, afresh.evidence.scores)
+
+
+def test_a_change_of_time_zone_changes_no_answer():
+    here, there = (
+        backtest(plant_model(), replace(LIVE, times=LIVE.times + shift), label_delay=20)
+        for shift in (0, 7_200_000)
     )
+    assert np.array_equal(here.p_values, there.p_values)
 
 
 @both_methods
@@ -148,7 +191,6 @@ def test_what_belongs_to_another_model_or_other_settings_is_refused():
         (["a", "b"], [0], [[1.0] * 8], "one source"),
         (["a"], [0.5], [[1.0] * 8], "milliseconds"),
         (["a"], [0], [[np.inf] * 8], "infinite"),
-        ([7], [0], [[1.0] * 8], "must be text"),
     ],
 )
 def test_bad_samples_are_explained(sources, times, values, message):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from hccp_engine import Answers, Monitor, load_model, save_model
 from hccp_engine.examples import Examples
@@ -19,9 +20,28 @@ def test_a_monitor_carries_on_from_format_1():
     assert [event.faults[0].name for event in states.open_incidents()] == ["leak"]
     stored = Answers.from_bytes((FOLDER / "answers").read_bytes())
     answers = monitor.score(stored.sources, stored.times, stored.values, states)
-    assert answers.model == stored.model and np.array_equal(answers.p_values, stored.p_values)
+    assert answers.model == stored.model and np.array_equal(answers.prediction, stored.prediction)
+    assert answers.thresholds == pytest.approx(stored.thresholds, rel=0.1)
+    assert not answers.incidents and states.open_incidents()
     size = monitor.calibration_size
     monitor.apply(Examples.from_bytes((FOLDER / "examples").read_bytes()))
+    assert monitor.calibration_size == size + len(stored)
+
+
+def test_a_format_1_model_gives_the_p_values_that_it_always_gave():
+    stored = Answers.from_bytes((FOLDER / "first_answers").read_bytes())
+    answers = Monitor(load_model(FOLDER / "model")).score(stored.sources, stored.times, stored.values)
+    assert np.array_equal(answers.p_values, stored.p_values)
+    assert answers.incidents == stored.incidents != ()
+
+
+def test_format_1_answers_can_be_resumed_from_and_learnt():
+    stored = Answers.from_bytes((FOLDER / "first_answers").read_bytes())
+    monitor = Monitor(load_model(FOLDER / "model"))
+    states, size = monitor.new_states(), monitor.calibration_size
+    states.resume(stored)
+    monitor.learn(stored, ["leak"] * len(stored))
+    assert states.open_incidents() == [stored.incidents[-1]]
     assert monitor.calibration_size == size + len(stored)
 
 

@@ -27,7 +27,7 @@ def test_the_overall_guarantee_before_any_label(result):
 
 
 def test_the_error_rate_with_labels_20_samples_late(result):
-    assert 0.035 <= backtest(result.model, result.table).summary()["error_rate"] <= 0.065
+    assert 0.035 <= backtest(result.model, result.table, label_delay=20).summary()["error_rate"] <= 0.065
 
 
 @pytest.mark.parametrize(("source", "words"), [("test_04", "reactor cooling water"), ("test_06", "a feed")])

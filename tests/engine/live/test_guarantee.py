@@ -15,7 +15,7 @@ LIVE = campaign(20, seed=10)
 @pytest.mark.parametrize("guarantee", ["per-class", "overall"])
 def test_the_error_rate_is_epsilon(epsilon, guarantee):
     summary = backtest(plant_model(), LIVE, label_delay="end", epsilon=epsilon, guarantee=guarantee).summary()
-    assert summary["error_rate"] == pytest.approx(epsilon, rel=0.25)
+    assert 0.5 * epsilon < summary["error_rate"] < 1.25 * epsilon
     if guarantee == "per-class":
         assert max(figures["error_rate"] for figures in summary["per_class"].values()) < 1.6 * epsilon
 

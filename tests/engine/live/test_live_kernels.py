@@ -6,10 +6,14 @@ from support.plants import campaign, plant_model, score
 
 from hccp_engine import Monitor
 from hccp_engine._native.matrix import multiply
-from hccp_engine.features import smoothing
+from hccp_engine.features import smoothing, trends
 from hccp_engine.features.channels import RANK, channels
-from hccp_engine.features.context import CONTINUE, RESTART, contexts
+from hccp_engine.features.clock import CONTINUE, RESTART
+from hccp_engine.features.context import contexts
+from hccp_engine.features.modes import Modes, mode_residuals
+from hccp_engine.features.pipeline import blank_context
 from hccp_engine.live import neighbours
+from hccp_engine.parameters import Parameters
 
 TABLE = campaign(1, seed=2)
 
@@ -17,8 +21,8 @@ TABLE = campaign(1, seed=2)
 def contexts_of(values):
     features, steps = plant_model().features, np.full(len(values), CONTINUE, np.int8)
     steps[0] = RESTART
-    pasts = np.zeros((1, features.past_size), np.float32)
-    return contexts(features.baseline, values, np.zeros(len(values), np.int64), steps, pasts)
+    slots, state = np.zeros(len(values), np.int64), blank_context(1, 8)
+    return contexts(features.parameters.record, features.baseline, values, slots, steps, *state)[0]
 
 
 def test_a_context_is_the_sample_beside_its_past():
@@ -72,36 +76,67 @@ def test_features_are_running_means_and_deviations():
     scaling, linear = features.scaling, features.linear
     signals = np.random.default_rng(0).normal(size=(50, len(scaling.means))).astype(np.float32)
     means, deviations = [], []
-    for s, span in enumerate(smoothing.SPANS):
+    for s, span in enumerate(features.parameters.spans):
         mean = scaling.means + scaling.persistence[s] * (signals[0].astype(float) - scaling.means)
         square = mean[:linear] ** 2 + scaling.variances[s - 1]
         for x in signals:
             mean, square = mean + (x - mean) / span, square + (x[:linear] ** 2 - square) / span
         means.append(mean)
         deviations.append(np.sqrt(np.maximum(square - mean[:linear] ** 2, 0)))
-    memories = np.zeros((1, features.memory_size), np.float32)
-    found = smoothing.smooth(scaling, signals, np.zeros(50, np.int64), steps, memories)[-1]
+    state, found = features.look_back(1), np.zeros((50, features.smoothed_width), np.float32)
+    timing = np.zeros(50, np.int64), steps, np.zeros(50, bool)
+    smoothing.smooth(
+        features.parameters.record, scaling, signals, *timing, state.memories, state.upsets, found
+    )
+    found = found[-1]
     expected = np.concatenate([signals[-1], *means, *deviations[1:]])
     assert smoothing.harden(found, 1.0) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_mode_residual_is_the_distance_from_the_nearest_normal_samples():
+    random = np.random.default_rng(0)
+    points, z = random.normal(size=(5, 40)).astype("f"), random.normal(size=(30, 5)).astype("f")
+    z[random.random(z.shape) < 0.1] = np.nan
+    nearest = np.nansum((z[:, :, None] - points) ** 2, axis=1).argsort(axis=1)[:, :3]
+    found = mode_residuals(Modes(points, np.full(5, 2, "f")), 3, z)
+    assert found == pytest.approx(2 * (z - points.T[nearest].mean(axis=1)), abs=1e-5, nan_ok=True)
+
+
+def test_trends_are_running_means_and_deviations():
+    p, x = Parameters(), np.random.default_rng(0).normal(size=(150, 1)).astype("f")
+    found, marks = np.zeros((150, trends.TREND_BLOCKS), "f"), np.zeros(150, np.int8)
+    timing = np.zeros(150, np.int64), marks, np.zeros(150, bool), marks.copy()
+    timing[-1][0] = smoothing.FRESH
+    memory = np.zeros((1, trends.TREND, 1), "f"), np.zeros(1, np.int64)
+    trends.follow(p.record, np.ones((3, 1), "f"), x, *timing, *memory, found)
+    squashed, means, variances = x[:, 0] / (1 + np.abs(x[:, 0]) ** 3 / 4) ** 0.25, [], []
+    for span in p.fault_spans:
+        mean, variance = squashed[0], 1
+        for age, value in enumerate(squashed[1:], 2):
+            variance += ((value - mean) ** 2 - variance) / span
+            mean += (value - mean) / min(span, age)
+        means.append(mean)
+        variances.append(variance)
+    assert found[-1, :5] == pytest.approx([squashed[-1], *means], abs=1e-5)
+    expected = [*10 * np.sqrt(variances[1:]), 3 * (means[0] - means[-1])]
+    assert trends.unsquash(found[-1, 5:]) == pytest.approx(expected, rel=0.01)
 
 
 def test_closeness_and_profiles_follow_the_members_as_they_are_replaced():
     model = plant_model()
     evidence = score(Monitor(model), TABLE).evidence
     classes = np.array([model.classes.index(label) for label in TABLE.labels])
-    learnt = type(model.neighbours)(
-        TABLE.sources, TABLE.times, classes, evidence["leaves"], evidence["signatures"]
-    )
-    near = neighbours.Neighbours(model.forest, model.neighbours, len(model.classes))
+    learnt = type(model.neighbours)(TABLE.sources, TABLE.times, classes, evidence.leaves, evidence.signatures)
+    near = neighbours.Neighbours(model.parameters, model.forest, model.neighbours, len(model.classes))
     near.learn(learnt.take(slice(100)))
     near.learn(learnt.take(slice(100, None)))
-    queries = evidence["leaves"][::40]
+    queries = evidence.leaves[::40]
     for label in range(len(model.classes)):
         old = model.neighbours.take(model.neighbours.classes == label)
-        new = learnt.take(np.flatnonzero(classes == label)[-neighbours.RECENT :])
+        new = learnt.take(np.flatnonzero(classes == label)[-model.parameters.recent :])
         proximity = (queries[:, None] == np.vstack([old.leaves, new.leaves])).mean(axis=2)
         assert near.closeness(queries)[:, label] == pytest.approx(
-            np.sort(proximity)[:, -neighbours.K :].mean(axis=1)
+            np.sort(proximity)[:, -model.parameters.k :].mean(axis=1)
         )
         assert near.profiles()[0][label] == pytest.approx(
             np.vstack([old.signatures, new.signatures]).mean(axis=0)
@@ -113,9 +148,9 @@ def test_a_p_value_is_a_rank_among_the_scores_as_issued():
     monitor, later = Monitor(model, guarantee="overall"), campaign(1, seed=3, name="later")
     answers = score(monitor, TABLE)
     monitor.learn(answers, TABLE.labels)
-    issued = answers.evidence["scores"][np.arange(len(TABLE)), [model.classes.index(c) for c in TABLE.labels]]
+    issued = answers.evidence.scores[np.arange(len(TABLE)), [model.classes.index(c) for c in TABLE.labels]]
     window, answers = np.append(model.seeds[0], issued), score(monitor, later)
-    scores = answers.evidence["scores"][..., None]
+    scores = answers.evidence.scores[..., None]
     taus = (answers.p_values * (len(window) + 1) - (window > scores).sum(axis=2)) / (
         (window == scores).sum(axis=2) + 1
     )

@@ -1,4 +1,6 @@
-"""Fitting the features to a history. Class 0 is normal, and rows are in order of source, then time."""
+"""Fitting the baseline, the projection and the scaling. Class 0 is normal."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,77 +8,33 @@ from sklearn.utils.extmath import randomized_svd
 
 from hccp_engine._native.matrix import Floats
 from hccp_engine.features.baseline import BLOCKS, Baseline
-from hccp_engine.features.channels import DIRECTIONS, RANK, Projection, channel_counts, channels
-from hccp_engine.features.context import contexts, past_size
-from hccp_engine.features.pipeline import Features
-from hccp_engine.features.smoothing import SPANS, Scaling, harden, memory_size, scaled, smooth
-from hccp_engine.training.folds import FOLDS, spread, spread_by_class
+from hccp_engine.features.channels import DIRECTIONS, RANK, Projection
+from hccp_engine.features.smoothing import N_SPANS, Scaling, scaled
+from hccp_engine.parameters import Parameters
+from hccp_engine.training.folds import spread
 
 Matrix = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 _RIDGES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
 _DONORS = 256
-_MOST_ROWS, _MOST_NORMAL_ROWS = 1_500, 12_000
 
 
-def fit_features(
-    values: Matrix, sources: Ints, steps: NDArray[np.int8], labels: Ints, folds: Ints, wanted: Ints
-) -> tuple[Features, Floats]:
-    """The features, and their values at the `wanted` rows, which are in order.
-
-    Each row's channels come from a projection that was fitted without its fold. Otherwise the forest would
-    learn from residuals that are smaller, and faults that are plainer, than any that it will meet live.
-    """
-    rows = spread_by_class(labels, folds >= 0, _MOST_ROWS, _MOST_NORMAL_ROWS)
-    y, fold = labels[rows], folds[rows]
-    baseline, ridge = _fit_baseline(values, sources, steps, labels == 0, rows, y, fold)
-    context = _contexts(baseline, values, sources, steps)
-    fitted, faults = context[rows].astype(np.float64), int(labels.max())
-    projection, axes = _fit_projection(fitted, y, faults, ridge, None)
-    signals = channels(projection, context)
-    for k in range(FOLDS):
-        without, _ = _fit_projection(fitted[fold != k], y[fold != k], faults, ridge, axes)
-        signals[folds == k] = channels(without, context[folds == k])
-    del context
-    linear, total = channel_counts(values.shape[1], faults)
-
-    def features_at(scaling: Scaling, chosen: Ints) -> Floats:
-        memories, parts = np.zeros((sources.max() + 1, memory_size(linear, total)), np.float32), []
-        for start in range(0, len(values), 4096):
-            part = slice(start, start + 4096)
-            features = smooth(scaling, scaled(scaling, signals[part]), sources[part], steps[part], memories)
-            parts.append(features[chosen[slice(*np.searchsorted(chosen, [part.start, part.stop]))] - start])
-        return np.concatenate(parts)
-
-    scaling = _fit_scaling(signals[rows[y == 0]], linear)
-    scaling = _fit_start(scaling, harden(features_at(scaling, spread(rows[y == 0], 4_000)), 1.0))
-    return Features(baseline, projection, scaling), features_at(scaling, wanted)
-
-
-def _contexts(baseline: Baseline, values: Matrix, sources: Ints, steps: NDArray[np.int8]) -> Floats:
-    pasts = np.zeros((sources.max() + 1, past_size(values.shape[1])), np.float32)
-    return contexts(baseline, values, sources, steps, pasts)
-
-
-def _fit_baseline(
-    values: Matrix,
-    sources: Ints,
-    steps: NDArray[np.int8],
-    normal: NDArray[np.bool_],
-    rows: Ints,
-    y: Ints,
-    fold: Ints,
+def fit_baseline(
+    normal: Matrix, contexts_under: Callable[[Baseline], Matrix], y: Ints, fold: Ints
 ) -> tuple[Baseline, float]:
-    """Start from independent sensors whose past is like their present, and refine that on the contexts."""
-    d = values.shape[1]
-    centre, inverse_scale = np.array([_standardise(column) for column in values[normal].T]).T.copy()
+    """Start from independent sensors whose past is like their present, and refine that on the contexts.
+
+    `normal` has readings of normal running. `contexts_under` gives the contexts whose classes are `y`.
+    """
+    d = normal.shape[1]
+    centre, inverse_scale = np.array([_standardise(column) for column in normal.T]).T.copy()
     identity = np.eye(3 * d, BLOCKS * d)
     alike = np.kron(np.triu(np.ones((3, BLOCKS))), np.eye(d))
     residuals, donors = np.zeros((BLOCKS * d, d)), np.zeros((1, BLOCKS * d))
     baseline = _baseline(centre, inverse_scale, identity, alike, residuals, donors)
     for _ in range(2):
-        context = _contexts(baseline, values, sources, steps)[rows].astype(np.float64)
+        context = contexts_under(baseline)
         ridge = _choose_ridge(context[y == 0], fold[y == 0])
         covariance = _noise(context, y, ridge)
         precision, factor = np.linalg.inv(covariance)[: 3 * d], np.linalg.cholesky(covariance).T[: 3 * d]
@@ -109,7 +67,7 @@ def _standardise(readings: Matrix) -> tuple[float, float]:
 def _choose_ridge(normal: Matrix, fold: Ints) -> float:
     """The ridge under which held-out normal running is the most likely."""
     loss = np.zeros(len(_RIDGES))
-    for k in range(FOLDS):
+    for k in np.unique(fold):
         kept = _tamed(normal[fold != k])
         variances, axes = np.linalg.eigh(np.cov(kept.T))
         seen = np.mean(((_tamed(normal[fold == k]) - kept.mean(0)) @ axes) ** 2, axis=0)
@@ -141,7 +99,7 @@ def _noise(context: Matrix, y: Ints, ridge: float) -> Matrix:
     return covariance
 
 
-def _fit_projection(
+def fit_projection(
     context: Matrix, y: Ints, faults: int, ridge: float, like: Matrix | None
 ) -> tuple[Projection, Matrix]:
     """Also returns each fault's axes of greatest spread, to which a later fit's are turned as `like`."""
@@ -178,26 +136,26 @@ def _fit_projection(
     return Projection(*(np.ascontiguousarray(array, np.float32) for array in arrays)), axes
 
 
-def _fit_scaling(normal: Floats, linear: int) -> Scaling:
+def fit_scaling(p: Parameters, normal: Floats, linear: int) -> Scaling:
     centre, inverse_scale = np.zeros(normal.shape[1], np.float32), np.ones(normal.shape[1], np.float32)
     kept = normal[:, :linear].clip(*np.quantile(normal[:, :linear], [0.002, 0.998], axis=0))
     # A channel with heavy tails, such as an analyser's that reports now and then, is scaled by its tails.
     tails = np.abs(kept - kept.mean(0)).max(0) / 3.3
     centre[:linear], inverse_scale[:linear] = kept.mean(0), 1 / np.maximum(kept.std(0), tails).clip(0.1)
-    none = np.zeros((len(SPANS), len(centre)), np.float32)
-    signals = scaled(Scaling(centre, inverse_scale, centre, none, none), normal)
-    variances = np.tile(signals[:, :linear].var(0), (len(SPANS) - 1, 1))
+    none = np.zeros((N_SPANS, len(centre)), np.float32)
+    signals = scaled(p.record, Scaling(centre, inverse_scale, centre, none, none), normal)
+    variances = np.tile(signals[:, :linear].var(0), (N_SPANS - 1, 1))
     return Scaling(centre, inverse_scale, signals.mean(0), none, variances)
 
 
-def _fit_start(scaling: Scaling, normal: NDArray[np.floating]) -> Scaling:
+def fit_start(scaling: Scaling, normal: NDArray[np.floating]) -> Scaling:
     """From features of normal running. A slow sensor's windows follow it, and are far steadier than it is."""
     total = len(scaling.means)
-    levels, deviations = np.split(normal, [(1 + len(SPANS)) * total], axis=1)
+    levels, deviations = np.split(normal, [(1 + N_SPANS) * total], axis=1)
     levels = levels.reshape(len(normal), -1, total) - scaling.means
     latest, means = levels[:, :1], levels[:, 1:]
     persistence = ((means * latest).mean(0) / ((latest**2).mean(0) + 1e-6)).clip(0, 1)
-    variances = np.median(deviations, axis=0).reshape(len(SPANS) - 1, -1) ** 2
+    variances = np.median(deviations, axis=0).reshape(N_SPANS - 1, -1) ** 2
     return scaling._replace(
         persistence=persistence.astype(np.float32), variances=variances.astype(np.float32)
     )
