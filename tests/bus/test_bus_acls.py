@@ -51,6 +51,7 @@ def test_each_role_can_do_its_work_and_a_watcher_cannot_label(tmp_path):
             return result
 
         run("admin", "topics", "create", "--partitions", 1)
+        assert "warning" not in run("member", "doctor").stdout
         with member(bus, model, "--sasl-username", "member", env=env):
             run(
                 "replayer",
@@ -67,6 +68,7 @@ def test_each_role_can_do_its_work_and_a_watcher_cannot_label(tmp_path):
         assert run("watcher", "tail", "--no-follow").stdout
         run("auditor", "verify", tmp_path / "pumps.hccp")
         run("auditor", "export", "--out", tmp_path / "export.csv")
+        run("auditor", "classes", "show")
         run("writer", "label", "pump", "leak", "--from=0", "--to=1")
         refused = hccp(
             "label", "pump", "leak", "--from=0", "--to=1", "--sasl-username=watcher", bus=bus, env=env

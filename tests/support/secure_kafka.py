@@ -1,10 +1,14 @@
-"""A real broker with TLS, mutual TLS and SCRAM listeners and Kafka's authorizer, and certificates for it."""
+"""A real broker with TLS, mutual TLS, SCRAM and OAuth listeners, Kafka's authorizer, and certificates."""
 
+import json
+import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import trustme
+from joserfc import jwt
+from joserfc.jwk import RSAKey
 from kafka.admin import (
     ACL,
     ACLOperation,
@@ -21,6 +25,7 @@ from hccp_bus.local.cluster import LocalKafka
 from hccp_bus.settings import Settings
 
 PASSWORD = "correct-horse-4711"
+_OAUTH = "org.apache.kafka.common.security.oauthbearer"
 
 
 @dataclass
@@ -29,6 +34,17 @@ class SecureKafka:
 
     kafka: LocalKafka
     folder: Path
+    key: RSAKey
+
+    def token(self, user, seconds=60, audience="kafka"):
+        claims = {
+            "sub": user,
+            "aud": audience,
+            "iss": "plant",
+            "iat": int(time.time()),
+            "exp": int(time.time()) + seconds,
+        }
+        return jwt.encode({"alg": "RS256", "kid": "test"}, claims, self.key)
 
     def root(self, **details):
         return Settings(bootstrap_servers=self.kafka.bootstrap_servers, **details)
@@ -85,12 +101,25 @@ def secure_kafka(folder):
         "listener.name.scram.scram-sha-512.sasl.jaas.config": (
             "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         ),
+        "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.oauth.oauthbearer.sasl.jaas.config": f"{_OAUTH}.OAuthBearerLoginModule required;",
+        "listener.name.oauth.oauthbearer.sasl.server.callback.handler.class": (
+            f"{_OAUTH}.OAuthBearerValidatorCallbackHandler"
+        ),
+        "listener.name.oauth.oauthbearer.connections.max.reauth.ms": "2000",
+        "sasl.oauthbearer.jwks.endpoint.url": (folder / "jwks.json").as_uri(),
+        "sasl.oauthbearer.expected.audience": "kafka",
+        "sasl.oauthbearer.expected.issuer": "plant",
+        "sasl.oauthbearer.clock.skew.seconds": "0",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:client",
     }
-    listeners = {"TLS": "SSL", "MTLS": "SSL", "SCRAM": "SASL_SSL"}
-    with LocalKafka(listeners=listeners, properties=properties) as kafka:
-        yield SecureKafka(kafka, folder)
+    listeners = {"TLS": "SSL", "MTLS": "SSL", "SCRAM": "SASL_SSL", "OAUTH": "SASL_SSL"}
+    key = RSAKey.generate_key(2048, {"kid": "test", "alg": "RS256", "use": "sig"})
+    (folder / "jwks.json").write_text(json.dumps({"keys": [key.as_dict(private=False)]}))
+    allowed = {"org.apache.kafka.sasl.oauthbearer.allowed.urls": (folder / "jwks.json").as_uri()}
+    with LocalKafka(listeners=listeners, properties=properties, java_properties=allowed) as kafka:
+        yield SecureKafka(kafka, folder, key)
 
 
 def pkcs8(key, password=None):
