@@ -1,5 +1,6 @@
 """Checking that a cluster, its topics and this user's ACLs are fit for a member. It writes no record."""
 
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -25,6 +26,8 @@ from hccp_bus.topics import (
     TopicSpec,
     describe_config,
 )
+
+_COORDINATOR_TRIES = 40
 
 # What a member can't score without, and what it only does less without.
 _NEEDED = {
@@ -107,14 +110,18 @@ def _transactions(bus: Settings) -> Finding:
 
 
 def _group(admin: Any, name: str) -> Finding:
-    try:
-        group = admin.describe_groups([name])[name]
-    except kafka_errors.AuthorizationError:
-        group = {"authorized_operations": ["none"]}
-    except kafka_errors.CoordinatorNotAvailableError:
+    for _ in range(_COORDINATOR_TRIES):
+        try:
+            group = admin.describe_groups([name])[name]
+            break
+        except kafka_errors.AuthorizationError:
+            group = {"authorized_operations": ["none"]}
+            break
+        except kafka_errors.CoordinatorNotAvailableError:
+            time.sleep(0.25)  # A new cluster makes its coordinators when it is first asked for one.
+    else:
         return Finding(
-            "warning",
-            "no broker coordinates groups yet; if that lasts, lower offsets.topic.replication.factor",
+            "fault", "no broker coordinates groups; lower the brokers' offsets.topic.replication.factor"
         )
     if "READ" not in (group["authorized_operations"] or ["READ"]):
         return Finding("fault", f"this user may not join the group {name}; grant Read on it")

@@ -16,7 +16,7 @@ from kafka import TopicPartition
 
 from consumers.options import Options
 from consumers.storage.connection import Connection
-from consumers.storage.intervals import LOWEST
+from consumers.storage.intervals import HIGHEST, LOWEST
 from consumers.storage.records import Block, JournalRecord, Left, Parcel, Saved, decode, read_tag
 from consumers.storage.topics import JOURNAL
 from consumers.tools.compare import Published, Report, Selection
@@ -87,7 +87,8 @@ class _Partition:
     def __init__(self, connection: Connection, number: int) -> None:
         self._connection = connection
         self.name = TopicPartition(connection.bus.topic(SENSORS.name), number)
-        self._start, self._end = connection.cluster.extent(self.name)
+        exists = self.name in connection.cluster.partitions(SENSORS)
+        self._start, self._end = connection.cluster.extent(self.name) if exists else (HIGHEST, HIGHEST)
         self._records: Iterator[Any] = iter(())
         self._offset = LOWEST
         self.replay: _Replay | None = None

@@ -17,6 +17,7 @@ from hccp_bus.settings import Settings
 log = logging.getLogger(__name__)
 
 _SURVEY_SECONDS = 4  # A record that arrives during a survey waits for its round trips.
+_AWAY_SECONDS = 0.5
 
 
 class Session:
@@ -39,6 +40,7 @@ class Session:
         cluster.check_version()
         cluster.require([*spec.reads, *spec.writes])
         self._clock, self._watchdog, self._surveys = clock, watchdog or Watchdog(clock), Every(clock)
+        self._polled = clock.monotonic()
         self._ends: dict[TopicPartition, int] = {}
         self._bus, self._cluster, self._spec, self._on_assigned = bus, cluster, spec, on_assigned
         self.group = stack.enter_context(closing(Group(bus, cluster, spec, clock)))
@@ -57,11 +59,14 @@ class Session:
     def poll(self, seconds: float) -> bool:
         """Wait up to this long for records. False means that a rebalance is under way: do nothing else."""
         self.group.poll(seconds)
+        # A member that was held up may have missed a topic's deletion altogether.
+        was_away = (now := self._clock.monotonic()) > self._polled + seconds + _AWAY_SECONDS
+        self._polled = now
         if (assignment := self.group.assignment) is None:
             return False
         if assignment is not self._assignment:
             self._take_up(assignment)
-        elif self._surveys.due(_SURVEY_SECONDS) or self.group.doubts_topics():
+        elif self._surveys.due(_SURVEY_SECONDS) or was_away or self.group.doubts_topics():
             self._survey()
         for partition in self._watchdog.suspects:
             self._measure(self.group.feeds[partition])

@@ -1,13 +1,16 @@
 """On a cluster with limits of its own, a member makes progress or says why not. On real Kafka."""
 
 import os
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
+import pytest
 from kafka.admin import ConfigResource
+from kafka.protocol.admin import AlterClientQuotasRequest
 from support.commands import error_line, hccp, wait_until
 from support.members import Plant, at, train_model
 
+from consumers.storage.topics import JOURNAL
 from hccp_bus import clients
 from hccp_bus.topics import TopicSpec
 
@@ -37,6 +40,41 @@ def test_hand_made_topics_take_a_backlog_a_rollout_and_labels_of_sources_with_lo
     assert {line.split()[0] for line in hccp("doctor", bus=bus).stdout.splitlines()} == {"ok"}
 
 
+@contextmanager
+def producer_quota(bus, bytes_a_second):
+    def alter(remove):
+        entry = AlterClientQuotasRequest.EntryData
+        entity = [entry.EntityData(entity_type="client-id", entity_name="hccp")]
+        change = [entry.OpData(key="producer_byte_rate", value=float(bytes_a_second), remove=remove)]
+        request = AlterClientQuotasRequest(entries=[entry(entity=entity, ops=change)], validate_only=False)
+
+        async def send():
+            return await admin._manager.send(request)
+
+        assert admin._manager.run(send).entries[0].error_code == 0
+
+    with closing(clients.admin(bus)) as admin:
+        alter(False)
+        try:
+            yield
+        finally:
+            alter(True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "quota"), [(450, 32 << 10), pytest.param(20_000, 256 << 10, marks=pytest.mark.chaos)]
+)
+def test_a_backlog_is_worked_through_under_a_quota(plant, rows, quota):
+    plant.play(rows)
+    with producer_quota(plant.bus, quota):
+        member = plant.launch()
+        wait_until(lambda: member.metric("hccp_samples_total") >= 6 * rows, 240)
+    sizes = [len(record.value) for record in plant.records(JOURNAL)]
+    assert sum(sizes) > 5 * quota, "enough to be throttled"
+    plant.check()
+
+
+@pytest.mark.chaos
 def test_slow_scoring_is_done_in_small_batches(plant):
     plant.play(500)
     member = plant.start("--poll-interval", 8, rigged={"sample_seconds": 0.01})

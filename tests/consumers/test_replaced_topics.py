@@ -52,7 +52,7 @@ def test_the_journal_is_made_anew_and_a_partition_is_added(plant):
     plant.add_partitions(5)
     plant.play(20)
     member = plant.start()
-    plant.check(recomputed=120)
+    plant.check(recomputed=120, state_lost=True)
     assert member.metric("hccp_replaced_total", topic="journal")
     plant.label("unit-0", 0, 39, "normal")
     plant.wait_for_labels(20)

@@ -304,7 +304,7 @@ class Plant:
         with closing(clients.admin(self.bus)) as admin:
             admin.delete_records({TopicPartition(self.bus.topic(topic), n): -1 for n in range(partitions)})
 
-    def check(self, recomputed=None):
+    def check(self, recomputed=None, state_lost=False):
         """One alarm a sample, incidents that open and close in turn, and no difference from `verify`.
 
         `recomputed` is how many alarms still have their inputs in Kafka, if not all do.
@@ -315,12 +315,15 @@ class Plant:
         open_now = {}
         for event in self.incidents():
             key = event["source"], event.get("kind")
-            assert recomputed or open_now.get(key) == (
+            assert state_lost or open_now.get(key) == (
                 None if event["event"] == "opened" else event["incident"]
             )
             open_now[key] = None if event["event"] == "closed" else event["incident"]
         report = verify(self.bus, [load_model(path) for path in self.models], Selection())
-        assert (report.differences, report.checked) == (0, recomputed or len(self.sent)), report
+        assert (report.differences, report.checked) == (
+            0,
+            len(self.sent) if recomputed is None else recomputed,
+        ), report
 
     def learnt(self):
         """How often the calibration log adds each sample to V, less how often it takes it out, by label."""
@@ -340,7 +343,7 @@ class Load(threading.Thread):
     def __init__(self, plant, rows_a_second=40, label_delay=5):
         super().__init__(daemon=True)
         self.plant, self.pause, self.label_delay = plant, 2 / rows_a_second, label_delay
-        self.done, self.error = threading.Event(), None
+        self.done, self.error, self._playing = threading.Event(), None, threading.Lock()
 
     def __enter__(self):
         self.start()
@@ -355,22 +358,37 @@ class Load(threading.Thread):
     def run(self):
         try:
             while not self.done.wait(self.pause):
-                self.plant.play(2, self.label_delay)
+                with self._playing:
+                    self.plant.play(2, self.label_delay)
         except Exception as error:
             self.error = error
+
+    def held(self):
+        """Nothing is sent within `with load.held()`."""
+        return self._playing
 
     def flows(self, seconds=90):
         """Wait until every source has an alarm for a sample sent from now on, and return how long it took."""
         began, wanted = time.monotonic(), {(source, at(self.plant.row + 2)) for source in self.plant.sources}
-        wait_until(
-            lambda: wanted <= {(a["source"], a["time"]) for a in self.plant.alarms()}, seconds, "new alarms"
-        )
+        seen = len(self.plant._alarms)
+
+        def arrived():
+            nonlocal seen
+            new = self.plant.alarms()[seen:]
+            wanted.difference_update((alarm["source"], alarm["time"]) for alarm in new)
+            seen += len(new)
+            return not wanted
+
+        wait_until(arrived, seconds, "new alarms")
         return time.monotonic() - began
 
     def check(self):
         """After the block: the plant's own checks, and each label in V once."""
+        self.plant.check()
+        self.check_labels()
+
+    def check_labels(self):
         plant = self.plant
-        plant.check()
         model, rows = load_model(plant.model).id, range(plant.row - self.label_delay)
         expected = {(model, source, at(row), truth(row)): 1 for source in plant.sources for row in rows}
         wait_until(lambda: len(plant.learnt()) >= len(expected), what="every label learnt")
