@@ -31,9 +31,13 @@ def run(
     metrics: Metrics,
     health: Health,
     stop: threading.Event,
+    admitted: threading.Event | None = None,
     clock: Clock = SYSTEM_CLOCK,
 ) -> None:
-    """Score until `stop` is set. Raises only what waiting can't cure."""
+    """Score until `stop` is set. Raises only what waiting can't cure.
+
+    `admitted` is set once the model and the format have proved right for these topics.
+    """
     metrics.epsilon.set(options.epsilon)
     monitor = options.new_replica(model).monitor
     metrics.info.labels(model.id, model.method, monitor.guarantee).set(1)
@@ -51,7 +55,7 @@ def run(
         metrics=metrics,
         pacer=Pacer(clock, len(model.sensors)),
         watchdog=health.watchdog,
-        startup=Startup(change_sensors=options.change_sensors),
+        startup=Startup(change_sensors=options.change_sensors, passed=admitted or threading.Event()),
         collector=Collector(clock),
     )
 

@@ -1,6 +1,7 @@
 """What a member checks before it scores anything: the topics' settings, the sensors and the format."""
 
 import logging
+import threading
 from collections import Counter
 from contextlib import suppress
 from typing import get_args
@@ -25,25 +26,24 @@ _CONVINCING_SAMPLES = 10
 class Startup:
     """Outlives each member. Once one has passed, the next ones of this process are not checked again."""
 
-    def __init__(self, *, change_sensors: bool) -> None:
-        self._change_sensors = change_sensors
-        self._has_joined = False
+    def __init__(self, *, change_sensors: bool, passed: threading.Event) -> None:
+        self._change_sensors, self._passed = change_sensors, passed
 
     def check_topics(self, connection: Connection, replica: Replica, snapshots: list[Saved]) -> None:
         if not self._change_sensors:
             _check_sensors(replica, snapshots)
-        if not self._has_joined:
+        if not self._passed.is_set():
             _check_settings(connection)
             _check_samples(connection)
 
     def check_members(self, format: Format, tags: set[str]) -> None:
         """A newcomer leaves a group whose members read another format."""
         others = {tag.rpartition("/")[2] for tag in tags} & set(get_args(Format)) - {format}
-        if others and not self._has_joined:
+        if others and not self._passed.is_set():
             raise InputError(
                 f"other members run with --format {others.pop()}; use the same, or stop them all first"
             )
-        self._has_joined = True
+        self._passed.set()
 
 
 def member_tag(replica: Replica, format: Format) -> str:

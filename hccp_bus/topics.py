@@ -119,8 +119,14 @@ def create_topics(
             }
             for name, spec in by_name.items()
         }
-        changes: dict[str, dict[str, Any]] = {}
-        for result in admin.create_topics(wanted, raise_errors=False)["topics"]:
+        changes: dict[str, dict[str, Any]] = {
+            name: {"created": False} | _add_safeguards(admin, name, by_name[name])
+            for name in (
+                each["name"] for each in describe_topics(admin, list(wanted), 0) if each["partitions"]
+            )
+        }
+        absent = {name: request for name, request in wanted.items() if name not in changes}
+        for result in admin.create_topics(absent, raise_errors=False)["topics"] if absent else ():
             name, error = result["name"], kafka_errors.for_code(result["error_code"])
             if error is kafka_errors.NoError:
                 changes[name] = {"created": True}
@@ -130,7 +136,7 @@ def create_topics(
                     "or `hccp topics strimzi` prints the topics for whoever may"
                 )
             elif error is kafka_errors.TopicAlreadyExistsError:
-                changes[name] = {"created": False} | _add_safeguards(admin, name, by_name[name])
+                changes[name] = {"created": False}
             else:
                 refused = _create_with_less(admin, name, by_name[name], wanted[name])
                 changes[name] = {"created": True, "refused": refused}

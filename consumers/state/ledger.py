@@ -142,7 +142,8 @@ class Ledger(Struct, array_like=True):
         if (new := self._code(record.becomes)) == old:
             self.classes[old] = record.becomes or record.name
             return
-        self.retired[old] = record.becomes
+        earlier = [code for code, name in self.retired.items() if name and self.code_of(name) == old]
+        self.retired |= dict.fromkeys([*earlier, old], record.becomes)
         for labels in self.wanted.values():
             labels.recode(old, new)
         self.episodes.recode(old, new)

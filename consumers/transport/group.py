@@ -195,7 +195,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             raise Unreachable(f"the group did not finish a rebalance within {self._patience:.0f} s")
         try:
             # A join that ends between two polls is started again, so a rebalance gets long ones.
-            fetched = self._consumer.poll(seconds * 1000 if before else 250)
+            fetched = self._consumer.poll(seconds * 1000 if before else 250, max_records=self._room())
         except OffsetOutOfRangeError as error:
             for partition, offset in error.args[0].items():
                 self._recover(self.feeds[partition], offset)
@@ -230,6 +230,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 f"{_OFFSET_SECONDS} s; if this repeats while the brokers are up, a transaction hangs: "
                 "see `kafka-transactions.sh find-hanging`"
             ) from None
+
+    def _room(self) -> int:
+        """The bytes that a poll may unpack, which the client takes in place of a number of records."""
+        return max(round(_WAITING_BYTES - sum(feed.waiting_bytes for feed in self.feeds.values())), 4 << 20)
 
     def _hold_full_feeds(self) -> None:
         for feed in self.feeds.values():
