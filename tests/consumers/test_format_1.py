@@ -23,7 +23,7 @@ from consumers.storage.records import JournalRecord, LogRecord, Saved, decode
 from consumers.storage.topics import STATE_TOPICS, group_name
 from hccp_bus import clients
 from hccp_bus.topics import PUBLIC_TOPICS, create_topics
-from hccp_engine import SCORING, read_table, train
+from hccp_engine import read_table, train
 
 FOLDER = Path(__file__).with_name("format_1")
 STORED = msgspec.msgpack.decode(gzip.decompress((FOLDER / "topics.msgpack.gz").read_bytes()))
@@ -89,7 +89,7 @@ def test_a_member_carries_on_with_v_labels_incidents_and_odd_class_names(bus, tm
         assert set(plant.learnt().values()) == {1}
 
         report = json.loads(hccp("verify", plant.model, "--json", bus=bus).stdout)
-        old = 540 * (SCORING > 1)
+        old = 540
         assert (report["differences"], report["other_releases"], report["checked"]) == (0, old, 700 - old)
 
         assert hccp("topics", "create", bus=bus).returncode == 0
