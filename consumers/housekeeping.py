@@ -2,6 +2,7 @@
 
 import logging
 
+import numpy as np
 from kafka import TopicPartition
 from kafka.errors import AuthorizationError
 
@@ -68,6 +69,9 @@ class Housekeeper:
         metrics.partitions.set(len(owned))
         metrics.sources.set(sum(len(each.shard.tracks) for each in owned))
         metrics.label_backlog.set(sum(len(each.joiner.unfinished()) for each in owned))
+        staleness = np.concatenate([[0], *(each.shard.states.staleness() for each in owned)])
+        metrics.staleness.set(staleness.max())
+        metrics.stale_sources.set(int((staleness >= 1).sum()))
         metrics.label_ranges.set(replica.ledger.label_ranges())
         metrics.keeps_episodes.set(self.episodes_id is not None)
         metrics.add_classes([*replica.monitor.classes, *replica.class_names()])

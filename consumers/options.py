@@ -13,6 +13,7 @@ class Options:
     """A member's settings. Times are in seconds.
 
     Attributes:
+        false_incidents: how many a source may have a day; None for the model's own level.
         session_timeout: how long the group waits for a silent member.
         poll_interval: how long it waits for one that is alive but stuck.
         change_sensors: join although the group's model so far had other sensors.
@@ -20,9 +21,14 @@ class Options:
 
     epsilon: float = 0.05
     guarantee: Guarantee = "per-class"
+    false_incidents: float | None = None
     session_timeout: float = 6
     poll_interval: float = 60
     change_sensors: bool = False
 
     def new_replica(self, model: Model) -> Replica:
-        return Replica(Monitor(model, epsilon=self.epsilon, guarantee=self.guarantee))
+        return Replica(
+            Monitor(
+                model, epsilon=self.epsilon, guarantee=self.guarantee, false_incidents=self.false_incidents
+            )
+        )

@@ -44,7 +44,7 @@ def run(
     metrics.add_classes(model.classes)
     metrics.ready.set_function(lambda: health.why_not_ready() is None)
     metrics.stalled.set_function(health.watchdog.seconds)
-    for caution in model.cautions(options.epsilon):
+    for caution in model.cautions(options.epsilon, options.false_incidents):
         log.warning("%s", caution)
     _warm_up(monitor)
     del monitor
@@ -72,8 +72,8 @@ def run(
 
 def _warm_up(monitor: Monitor) -> None:
     """Load or compile the kernels before the group starts to wait for this member."""
-    model, sources, times = monitor.model, ["warm-up"] * 2, np.arange(2)
-    answers = monitor.score(sources, times, np.zeros((2, len(model.sensors))))
+    model, sources, times = monitor.model, ["warm-up"] * 2, np.arange(4) * max(monitor.model.interval, 1)
+    answers = monitor.score(sources, times[:2], np.zeros((2, len(model.sensors))))
     monitor.learn(answers, [model.normal] * 2)
-    monitor.score(sources, times + 2, answers.values)
+    monitor.score(sources, times[2:], answers.values)
     record_batch.warm_up()

@@ -48,7 +48,7 @@ class Startup:
 
 def member_tag(replica: Replica, format: Format) -> str:
     """All in which the members of a group should agree."""
-    return f"{replica.tag}/{SCORING}/{format}"
+    return f"{replica.tag}/{replica.monitor.false_incidents}/{SCORING}/{format}"
 
 
 def _check_settings(connection: Connection) -> None:

@@ -13,7 +13,7 @@ from consumers.storage.intervals import NO_CODE, Intervals
 from consumers.storage.journal import Entry
 from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import FITTING_BYTES, Checked, Learnt, Mark, SerialRun
-from hccp_engine.answers import Answers, missed
+from hccp_engine.answers import OFF, Answers, missed
 from hccp_engine.examples import Examples
 from hccp_engine.limits import MAX_NAME_LENGTH
 from hccp_engine.live.source_state import SourceStates
@@ -49,7 +49,7 @@ class Reconciler:
         rows, (wanted, applied, counted) = self._compare(entry, serials)
         if not len(rows):
             return
-        if (recount := wanted != counted).any():
+        if (recount := (wanted != counted) & (entry.answers.status[rows] != OFF)).any():
             self._count(entry, rows[recount], counted[recount], wanted[recount])
         changed = wanted != applied
         issued = entry.block.tag == self._replica.tag
@@ -125,7 +125,7 @@ class Reconciler:
     def _count(
         self, entry: Entry, rows: NDArray[np.intp], old: NDArray[np.intp], new: NDArray[np.intp]
     ) -> None:
-        """Judge the sets as they were issued, by whichever model."""
+        """Judge the sets as they were issued, by whichever model. A source that was off has none to judge."""
         delay = max(self._now - entry.block.issued, 0)
         counters: list[Callable[..., None]] = [
             self._metrics.count_retracted,

@@ -16,7 +16,7 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from hccp_bus.messages import REASONS
-from hccp_engine.answers import STATUSES, Answers
+from hccp_engine.answers import OFF, STATUSES, Answers
 from hccp_engine.incidents.events import IncidentEvent
 
 ROLLING_WINDOW = 2_000
@@ -84,7 +84,7 @@ class Metrics:
         # The plant.
         self.samples = counter("samples", "Samples scored, by the alarm's status.", "status")
         self.sets = counter("sets", "Sets with one class, several or none.", "kind")
-        self.set_size = histogram("set_size", "Classes in a set.", _SET_SIZES)
+        self.set_size = histogram("set_size", "Classes in a set, of sources that are not off.", _SET_SIZES)
         self.predictions = counter("predictions", "Samples by their best single class.", "class")
         self.missing_readings = counter("missing_readings", "Readings absent from scored samples.")
         self.incident_events = counter("incident_events", "Incidents opened, updated and closed.", "event")
@@ -92,6 +92,8 @@ class Metrics:
         self.unknown_incidents = gauge("unknown_incidents", "Open incidents that match no known fault.")
         self.likely_faults = gauge("likely_faults", "Other open incidents, by likeliest fault.", "class")
         self.sources = gauge("sources", "Sources that this member scores.")
+        self.staleness = gauge("staleness", "How far the most drifted source is from the model; 1 is stale.")
+        self.stale_sources = gauge("stale_sources", "Sources that have long been like no known class.")
 
         # The service.
         self.info = gauge("member_info", "Always 1.", "model", "method", "guarantee")
@@ -145,11 +147,12 @@ class Metrics:
                 metric.labels(name)
 
     def count_answers(self, answers: Answers) -> None:
-        sizes = answers.sets.sum(axis=1)
+        running = answers.status != OFF
+        sizes = answers.sets[running].sum(axis=1)
         self.set_size.observe(sizes)
         _count(self.sets, ("empty", "single", "multiple"), np.minimum(sizes, 2))
         _count(self.samples, STATUSES, answers.status)
-        _count(self.predictions, answers.classes, answers.prediction)
+        _count(self.predictions, answers.classes, answers.prediction[running])
         self.missing_readings.inc(int(np.isnan(answers.values).sum()))
         for incident in answers.incidents:
             self.incident_events.labels(incident.event).inc()
@@ -174,6 +177,7 @@ class Metrics:
 
     def show_incidents(self, incidents: Sequence[IncidentEvent]) -> None:
         self.open_incidents.set(len(incidents))
+        incidents = [incident for incident in incidents if incident.kind == "process"]
         self.unknown_incidents.set(sum(incident.unknown for incident in incidents))
         likely = Tally(each.faults[0].name for each in incidents if each.faults and not each.unknown)
         self.add_classes(likely)
@@ -183,7 +187,7 @@ class Metrics:
     def release(self) -> None:
         """The member owns nothing now, so another's gauges must not be added to stale ones. Its lag stays."""
         self.show_incidents([])
-        for gauge in (self.partitions, self.sources, self.label_backlog):
+        for gauge in (self.partitions, self.sources, self.label_backlog, self.staleness, self.stale_sources):
             gauge.set(0)
 
     def _count_errors(

@@ -104,7 +104,14 @@ class Shard:
     def write_answers(
         self, outbox: StateOutbox, answers: Answers, offsets: Sequence[int], position: int
     ) -> None:
-        replica, now = self.replica, self._clock.now()
+        replica = self.replica
+        template = Block(
+            *(replica.tag, replica.layout, position, self._clock.now(), {}, integers(), b""),
+            scoring=SCORING,
+            sensors_id=self.ids.sensors,
+            log_id=outbox.log_id,
+            false_incidents=replica.monitor.false_incidents,
+        )
         serials = {source: self.tracks[source].next_serial for source in set(answers.sources.tolist())}
         built: list[Entry] = []  # `fitted` hands out a record straight after building it.
 
@@ -114,18 +121,7 @@ class Shard:
             by_source = rows_by_source(own.sources.tolist())
             firsts = {source: serials[source] for source in by_source}
             places, data = integers(offsets[part]), own.to_bytes()
-            block = Block(
-                replica.tag,
-                replica.layout,
-                position,
-                now,
-                firsts,
-                places,
-                data,
-                SCORING,
-                self.ids.sensors,
-                outbox.log_id,
-            )
+            block = replace(template, first_serials=firsts, offsets=places, answers=data)
             built.append(Entry.of(block, own, by_source))
             return encode(block)
 

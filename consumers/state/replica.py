@@ -43,11 +43,13 @@ class Uptake(Struct, array_like=True):
     Attributes:
         applied: each source's labels, by serial, that V holds.
         checked: each source's first serial that may not have met its labels yet.
+        dropped: the retired codes of which the monitor holds nothing any more.
     """
 
     applied: dict[str, Intervals] = {}
     due: dict[str, list[Due]] = {}
     checked: dict[str, int] = {}
+    dropped: list[int] = []
 
     def add_labels(self, offset: int, record: Labelled) -> None:
         hulls: dict[str, list[int]] = {}
@@ -115,6 +117,10 @@ class Replica:
                 for source in self.ledger.expiring(record):
                     self.uptake.due.pop(source, None)
         self.ledger.apply(offset, record)
+        if isinstance(record, ClassChanged) and record.name.casefold() == (record.becomes or "").casefold():
+            self.monitor.rename_class(record.name, record.becomes)
+        if isinstance(record, ClassChanged | Learnt | Horizon):
+            self._drop_retired()
 
     def class_names(self) -> list[str]:
         """The name of each of the ledger's codes, as this model spells it."""
@@ -139,6 +145,16 @@ class Replica:
             for source, labels in self.ledger.wanted.items():
                 if extent := labels.extent_of(code):
                     self.uptake.add_due(source, Due(offset, *extent))
+
+    def _drop_retired(self) -> None:
+        """Once a class's samples are relabelled, do the same with what it taught that is past retention."""
+        for code, becomes in self.ledger.retired.items():
+            if code not in self.uptake.dropped and not any(
+                code in runs.codes for runs in self.uptake.applied.values()
+            ):
+                self.uptake.dropped.append(code)
+                if self.ledger.code_of(name := self.ledger.classes[code]) is None:
+                    self.monitor.rename_class(name, becomes)
 
     def _learn(self, record: Learnt) -> None:
         for data in record.retracted:

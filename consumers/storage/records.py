@@ -56,6 +56,7 @@ class Block(Record, tag="Block"):
     scoring: int = 1
     sensors_id: str = ""
     log_id: str = ""
+    false_incidents: float | None = None
 
 
 class Parcel(Record, tag="Parcel"):

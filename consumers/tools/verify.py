@@ -53,9 +53,13 @@ def verify(bus: Settings, models: Sequence[Model], selection: Selection) -> Repo
 class _Replay:
     """One model's replica, moved along the log from a snapshot."""
 
-    def __init__(self, connection: Connection, model: Model, saved: Saved, data: bytes) -> None:
+    def __init__(
+        self, connection: Connection, model: Model, saved: Saved, data: bytes, false_incidents: float | None
+    ) -> None:
         tag = read_tag(saved.tag)
-        self.replica = Options(epsilon=tag.epsilon, guarantee=tag.guarantee).new_replica(model)
+        self.replica = Options(
+            epsilon=tag.epsilon, guarantee=tag.guarantee, false_incidents=false_incidents
+        ).new_replica(model)
         self.replica.load(data)
         self.decoder = SampleDecoder(model.sensors, connection.bus.format)
         self.start = saved.position
@@ -91,7 +95,6 @@ class _Partition:
         self._start, self._end = connection.cluster.extent(self.name) if exists else (HIGHEST, HIGHEST)
         self._records: Iterator[Any] = iter(())
         self._offset = LOWEST
-        self.replay: _Replay | None = None
         self.states: SourceStates | None = None
         self._writer, self._skips_parcels = ("", 0), False
 
@@ -109,13 +112,13 @@ class _Partition:
         self._offset = last
         return read
 
-    def take_parcel(self, parcel: Parcel, replay: _Replay | None) -> None:
+    def take_parcel(self, parcel: Parcel, model: Model | None) -> None:
         """A snapshot is trusted only where there is nothing to continue from."""
         if parcel.first:
             self._skips_parcels = (parcel.tag, parcel.scoring) == self._writer
             if not self._skips_parcels:
-                self._writer, self.replay = (parcel.tag, parcel.scoring), replay
-                self.states = replay.replica.monitor.new_states() if replay else None
+                self._writer = parcel.tag, parcel.scoring
+                self.states = SourceStates(model) if model and parcel.scoring == SCORING else None
         if self.states is not None and not self._skips_parcels:
             self.states.load(parcel.states)
         if parcel.last:
@@ -139,7 +142,7 @@ class _Verification:
         self._sure_ends = connection.cluster.ends(connection.cluster.partitions(JOURNAL))
         self._alarms = Published(connection, ALARMS, "alarm", selection, self.report)
         self._incidents = Published(connection, INCIDENTS, "incident event", selection, self.report)
-        self._replays: dict[str, _Replay | None] = {}
+        self._replays: dict[tuple[str, float | None], _Replay | None] = {}
         self._first_position = 0
         self.may_have_overlooked = False
 
@@ -154,9 +157,7 @@ class _Verification:
         for (_, record, sure), partition in heapq.merge(*merged, key=lambda item: item[0].position):
             match record:
                 case Parcel():
-                    partition.take_parcel(
-                        record, self._replay(record.tag) if record.scoring == SCORING else None
-                    )
+                    partition.take_parcel(record, self._models.get(read_tag(record.tag).model))
                 case Left() if partition.states is not None:
                     partition.states.drop(record.sources)
                 case Block() if self._selection.source in (None, *record.first_serials):
@@ -166,17 +167,19 @@ class _Verification:
             topic.report_unexpected(kept_since)
             self.may_have_overlooked |= bool(topic.missing) and not search_everywhere
 
-    def _replay(self, tag: str) -> _Replay | None:
+    def _replay(self, tag: str, false_incidents: float | None) -> _Replay | None:
         """From this release's last snapshot before the selected samples, or else its first."""
-        if tag not in self._replays:
+        if (tag, false_incidents) not in self._replays:
             model = self._models.get(read_tag(tag).model)
             own = [
                 saved for saved in self._snapshots if model and (saved.tag, saved.scoring) == (tag, SCORING)
             ]
             before = [saved for saved in own if saved.position <= self._first_position]
             found = self._connection.catalog.first_readable([*before[-1:], *own])
-            self._replays[tag] = _Replay(self._connection, model, *found) if model and found else None
-        return self._replays[tag]
+            self._replays[tag, false_incidents] = (
+                _Replay(self._connection, model, *found, false_incidents) if model and found else None
+            )
+        return self._replays[tag, false_incidents]
 
     def _kept_since(self) -> int:
         """The Kafka timestamp from which the journal is whole."""
@@ -209,7 +212,7 @@ class _Verification:
             else None
         )
         self._check_passed(read.passed if read else [])
-        replay, states = partition.replay, partition.states
+        replay, states = self._replay(block.tag, block.false_incidents) if chosen else None, partition.states
         has_log = (
             replay and same_id(block.log_id, connection.catalog.log_id) and block.position >= replay.start
         )

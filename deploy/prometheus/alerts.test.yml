@@ -228,12 +228,14 @@ tests:
       - {series: 'hccp_predictions_total{job="hccp", instance="a", class="fouling"}', values: 0x50}
       - {series: 'hccp_predictions_total{job="hccp", instance="a", class="surge"}', values: 0x50}
       - {series: 'hccp_set_size_count{job="hccp", instance="a"}', values: 0+100x50}
+      - {series: 'hccp_latency_seconds_count{job="hccp", instance="a"}', values: 0+100x50}
       - {series: 'hccp_set_size_sum{job="hccp", instance="a"}', values: 0+300x50}
       - {series: 'hccp_predictions_total{job="hccp-other", instance="a", class="normal"}', values: 0x50}
       - {series: 'hccp_predictions_total{job="hccp-other", instance="a", class="leak"}', values: 0x50}
       - {series: 'hccp_predictions_total{job="hccp-other", instance="a", class="fouling"}', values: 0x50}
       - {series: 'hccp_predictions_total{job="hccp-other", instance="a", class="surge"}', values: 0x50}
       - {series: 'hccp_set_size_count{job="hccp-other", instance="a"}', values: 0+100x50}
+      - {series: 'hccp_latency_seconds_count{job="hccp-other", instance="a"}', values: 0+100x50}
       - {series: 'hccp_set_size_sum{job="hccp-other", instance="a"}', values: 0+200x50}
     alert_rule_test:
       - {alertname: HccpSetsTooLarge, eval_time: 20m, exp_alerts: []}
@@ -248,7 +250,7 @@ tests:
   - name: lag counts in time, not in records
     interval: 1m
     input_series:
-      - {series: 'hccp_set_size_count{job="hccp", instance="a"}', values: 0+6000x30}
+      - {series: 'hccp_latency_seconds_count{job="hccp", instance="a"}', values: 0+6000x30}
       - {series: 'hccp_lag{job="hccp", instance="a", topic="sensors"}', values: 2000x10 5000x20}
       - {series: 'hccp_lag{job="hccp", instance="b", topic="sensors"}', values: 2000x30}
       - {series: 'hccp_lag{job="hccp", instance="a", topic="labels"}', values: 5x30}
@@ -381,7 +383,7 @@ tests:
   - name: the feed stops
     interval: 1m
     input_series:
-      - {series: 'hccp_set_size_count{job="hccp", instance="a"}', values: 0+1x10 10x140}
+      - {series: 'hccp_latency_seconds_count{job="hccp", instance="a"}', values: 0+1x10 10x140}
     alert_rule_test:
       - {alertname: HccpNoSamples, eval_time: 100m, exp_alerts: []}
       - alertname: HccpNoSamples
@@ -448,3 +450,17 @@ tests:
             exp_annotations:
               summary: "Members can't write to the episodes topic, so labelled samples will go with the journal."
               runbook: HccpEpisodesNotKept
+
+  - name: two sources drift away from the model
+    interval: 1m
+    input_series:
+      - {series: 'hccp_stale_sources{job="hccp", instance="a"}', values: 0x9 2x50}
+    alert_rule_test:
+      - {alertname: HccpModelStale, eval_time: 30m, exp_alerts: []}
+      - alertname: HccpModelStale
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {job: hccp, severity: warning, audience: model}
+            exp_annotations:
+              summary: "2 sources have long been like no class that the model knows."
+              runbook: HccpModelStale

@@ -80,6 +80,14 @@ groups:
           summary: Sets hold {{ printf "%.1f" $value }} classes on average, over half of all.
           runbook: HccpSetsTooLarge
 
+      - alert: HccpModelStale
+        expr: sum by (job) (hccp_stale_sources) > 0
+        for: 30m
+        labels: {severity: warning, audience: model}
+        annotations:
+          summary: "{{ $value }} sources have long been like no class that the model knows."
+          runbook: HccpModelStale
+
       - alert: HccpLabelsDriedUp
         expr: |
           max by (job) (job:hccp_scored:increase{window="1d"}) > 0
@@ -95,7 +103,7 @@ groups:
       - alert: HccpLag
         expr: |
           sum by (job, topic) (hccp_lag{topic="sensors"})
-            > on (job) group_left () 60 * sum by (job) (rate(hccp_set_size_count[5m]))
+            > on (job) group_left () 60 * sum by (job) (rate(hccp_latency_seconds_count[5m]))
           or sum by (job, topic) (hccp_lag{topic="labels"}) > 1000
         for: 5m
         labels: {severity: warning, audience: service}

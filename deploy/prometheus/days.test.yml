@@ -7,7 +7,7 @@ tests:
   - name: a weekend without labels is quiet and a fourth day is not
     interval: 1h
     input_series:
-      - {series: 'hccp_set_size_count{job="hccp", instance="a"}', values: 0+10x90}
+      - {series: 'hccp_latency_seconds_count{job="hccp", instance="a"}', values: 0+10x90}
       - {series: 'hccp_labelled_total{job="hccp", instance="a", class="normal"}', values: 0+10x6 60x84}
     alert_rule_test:
       - {alertname: HccpLabelsDriedUp, eval_time: 72h, exp_alerts: []}

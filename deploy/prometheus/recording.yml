@@ -20,7 +20,7 @@ groups:
         expr: clamp_min(sum by (job, class) (increase(hccp_errors_total[1h]) - increase(hccp_retracted_errors_total[1h])), 0)
       - record: job:hccp_scored:increase
         labels: {window: 1h}
-        expr: sum by (job) (increase(hccp_set_size_count[1h]))
+        expr: sum by (job) (increase(hccp_latency_seconds_count[1h]))
       - record: job:hccp_set_size:mean
         labels: {window: 1h}
         expr: sum by (job) (increase(hccp_set_size_sum[1h])) / (sum by (job) (increase(hccp_set_size_count[1h])) > 0)
@@ -33,7 +33,7 @@ groups:
         expr: clamp_min(sum by (job, class) (increase(hccp_errors_total[1d]) - increase(hccp_retracted_errors_total[1d])), 0)
       - record: job:hccp_scored:increase
         labels: {window: 1d}
-        expr: sum by (job) (increase(hccp_set_size_count[1d]))
+        expr: sum by (job) (increase(hccp_latency_seconds_count[1d]))
       - record: job:hccp_set_size:mean
         labels: {window: 1d}
         expr: sum by (job) (increase(hccp_set_size_sum[1d])) / (sum by (job) (increase(hccp_set_size_count[1d])) > 0)

@@ -83,6 +83,8 @@ def test_episodes_outlive_the_journal_and_follow_corrections_and_changes_of_clas
         "leak": True,
         "fouling": False,
     }
+    plant.play(1)
+    assert plant.wait_for_alarms()[-1]["p_values"].keys() == {"normal", "jam", "leak", "fouling"}
     wait_until_kept(plant)
     latest = {record.key: record.value for record in plant.records(EPISODES)}
     assert not any(value for key, value in latest.items() if key.endswith(b"/unit-2"))
