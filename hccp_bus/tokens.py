@@ -51,11 +51,8 @@ def from_server(
     url: str, client: str, secret: str, scope: str | None, authority: Path | None, extensions: tuple[str, ...]
 ) -> Tokens:
     """OAuth's client credentials grant."""
-    try:
-        import requests
-        from authlib.integrations.requests_client import OAuth2Session, OAuthError
-    except ImportError:
-        raise InputError('OAuth needs its extra: in the checkout, pip install ".[oauth]"') from None
+    import requests
+    from authlib.integrations.requests_client import OAuth2Session, OAuthError
 
     def fetch() -> Token:
         try:
