@@ -97,4 +97,4 @@ def test_a_member_carries_on_with_v_labels_incidents_and_odd_class_names(bus, tm
         assert hccp("export", "-o", tmp_path / "all.csv", bus=bus).returncode == 0
     table = read_table(tmp_path / "all.csv")
     assert len(table) == 350
-    assert {"leak/seal", "class N/A", "fouling"} <= set(train(table, n_trees=10, normal="normal").classes)
+    assert {"leak/seal", "class N/A", "fouling"} <= set(train(table, n_trees=10).classes)
