@@ -10,6 +10,7 @@ from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from hccp_bus import clients
+from hccp_bus._kafka_python.handles import count_brokers
 from hccp_bus.errors import BusError, MissingTopics, Refused
 from hccp_bus.settings import Settings
 
@@ -110,7 +111,7 @@ def create_topics(
         # Topics that are added later match the sensors topic that is there.
         (sensors,) = describe_topics(admin, [settings.topic(SENSORS.name)], 0)
         partitions = len(sensors["partitions"]) or partitions or DEFAULT_PARTITIONS
-        replicas = replicas or min(3, len(admin.describe_cluster()["brokers"]))
+        replicas = replicas or min(3, count_brokers(admin))
         wanted: dict[str, Any] = {
             name: {
                 "num_partitions": spec.partitions or partitions,

@@ -11,6 +11,7 @@ from kafka import errors as kafka_errors
 from consumers.storage.topics import CALIBRATION, CATALOG, EPISODES, JOURNAL, STATE_TOPICS, group_name
 from consumers.transport.transaction import start_transactions
 from hccp_bus import clients
+from hccp_bus._kafka_python.handles import count_brokers
 from hccp_bus.clients import REQUEST_MS
 from hccp_bus.desk.topics import ACTIONS, BOARD, FLEET, RECEIPTS
 from hccp_bus.errors import BusError, Unreachable
@@ -47,7 +48,7 @@ _ACLS: dict[Level, dict[str, tuple[str, ...]]] = {"fault": dict(_NEEDED), "warni
 
 def examine(bus: Settings, specs: Sequence[TopicSpec]) -> Iterator[Finding]:
     with closing(clients.admin(bus, request_timeout_ms=REQUEST_MS)) as admin:
-        brokers = len(admin.describe_cluster()["brokers"])
+        brokers = count_brokers(admin)
         yield Finding("ok", f"Kafka answers, with {brokers} broker{'s' * (brokers != 1)}")
         try:
             check_version(admin)

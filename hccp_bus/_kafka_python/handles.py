@@ -22,3 +22,8 @@ def cached_topic_id(consumer: Any, topic: str) -> str | None:
     """The id that the consumer last heard for a topic. It asks no broker."""
     found = consumer._cluster.topic_id(topic)
     return None if found is None else str(found)
+
+
+def count_brokers(admin: Any) -> int:
+    """The live ones. The library's `describe_cluster` fails on older brokers' replies, such as 3.0's."""
+    return len(admin._manager.run(admin._get_cluster_metadata, [])["brokers"])

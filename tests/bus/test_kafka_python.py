@@ -158,6 +158,7 @@ def test_a_consumer_fetches_while_its_caller_works_and_knows_the_topics_id(bus, 
         assert consumer._fetcher._fetch_futures or consumer._fetcher._completed_fetches
         with closing(clients.admin(bus)) as admin:
             (topic,) = admin.describe_topics([sensors.topic])
+            assert handles.count_brokers(admin) >= len(topic["partitions"][0]["isr_nodes"]) >= 1
         assert handles.cached_topic_id(consumer, sensors.topic) == str(topic["topic_id"])
 
 
