@@ -20,7 +20,7 @@ from confluent_kafka import Producer
 from playwright.sync_api import sync_playwright
 
 from benchmarks.rig import Scorer
-from benchmarks.spot_checks import ageing_fleet
+from benchmarks.spot_checks import leaky_fleet
 from consumers.storage.topics import INTERNAL_TOPICS
 from hccp_bus.desk.topics import DESK_TOPICS
 from hccp_bus.local.cluster import LocalKafka
@@ -41,7 +41,7 @@ class Fleet:
         self.bus = Settings(bootstrap_servers=broker, prefix=f"bench-{uuid.uuid4().hex[:8]}")
         create_topics(self.bus, (*PUBLIC_TOPICS, *INTERNAL_TOPICS, *DESK_TOPICS * with_desk))
         self.children, self.names = stack.enter_context(Children()), [f"unit-{n:05}" for n in range(sources)]
-        save_model(train(ageing_fleet(0, 3_000, 1), n_trees=20), self.children.folder / "model")
+        save_model(train(leaky_fleet(0, 3_000), n_trees=20), self.children.folder / "model")
         port = free_port()
         self.member = Scorer(self.start("serve", "model", f"--metrics-port={port}"), port)
         self._producer = Producer({"bootstrap.servers": broker, "queue.buffering.max.messages": 0})

@@ -1,8 +1,8 @@
 """Does the promise hold when operators label incidents alone, and when they answer spot checks too?
 
-    python -m benchmarks.spot_checks [HISTORY LIVE] [--every N] [--seeds N]
+    python -m benchmarks.spot_checks [HISTORY LIVE] [--every N] [--seeds N] [--days N]
 
-With no files, the plant is a made-up fleet whose sensors slowly grow noisier, which opens few incidents.
+With no files, the plant is a made-up fleet that develops leaks too faint to open an incident.
 """
 
 import argparse
@@ -72,16 +72,16 @@ def play(model: Model, table: Table, every: int | None, seed: int = 0) -> Outcom
     )
 
 
-def ageing_fleet(seed: int, rows: int, noise: float) -> Table:
-    """Six pumps with six sensors and a leak now and then. Their noise grows steadily to `noise` times."""
+def leaky_fleet(seed: int, rows: int, seep: float = 0) -> Table:
+    """Six pumps, sampled each minute. A leak of 5 σ is rare, and one of `seep` σ is common."""
     random, pumps = np.random.default_rng(seed), 6
-    step = np.tile(np.arange(rows), pumps)
-    pump = np.repeat(np.arange(pumps), rows)
-    leaks = (step + 137 * pump) % 1_000 >= 950
-    values = random.normal(size=(len(step), 6)) * np.interp(step, [0, rows / 4], [1, noise])[:, None]
-    values[:, 0] += 5 * leaks
+    step, pump = np.tile(np.arange(rows), pumps), np.repeat(np.arange(pumps), rows)
+    phase = step + 137 * pump
+    leak = np.where(phase % 1_000 >= 950, 5, seep * (phase % 125 < 30))
+    values = random.normal(size=(len(step), 6))
+    values[:, 0] += leak
     names = np.array([f"pump-{number}" for number in range(pumps)], object)
-    labels = np.where(leaks, "leak", "normal").astype(object)
+    labels = np.where(leak > 0, "leak", "normal").astype(object)
     return Table(tuple("abcdef"), names[pump], (seed * rows + step) * 60_000, values, labels)
 
 
@@ -90,12 +90,13 @@ def main() -> None:
     parser.add_argument("files", nargs="*", metavar="FILE")
     parser.add_argument("--every", type=int, default=1_440, help="samples for each spot check")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--days", type=int, default=90, help="of the made-up fleet")
     given = parser.parse_args()
     if given.files:
         model = train(read_table(given.files[0]))
         live = read_table(given.files[1], sensors=model.sensors, classes=model.classes)
     else:
-        model, live = train(ageing_fleet(0, 3_000, 1)), ageing_fleet(1, 30 * 1_440, 1.3)
+        model, live = train(leaky_fleet(0, 3_000)), leaky_fleet(1, given.days * 1_440, seep=1)
     runs = [("incidents alone", None, 0)] + [("with spot checks", given.every, n) for n in range(given.seeds)]
     print(f"{'labels':18}true error  on labelled  set size  by spot checks")
     for name, every, seed in runs:
