@@ -36,8 +36,12 @@ def running(
     options: DeskOptions,
     metrics: Metrics,
     clock: Clock = SYSTEM_CLOCK,
-) -> Iterator[None]:
-    """The threads run for as long as the `with` block."""
+) -> Iterator[threading.Event]:
+    """The threads run for as long as the `with` block, once the event that it gives is set.
+
+    A member with the wrong model or format is turned away, and must not touch the board meanwhile.
+    """
+    admitted = threading.Event()
     stop, own = threading.Event(), DeskMetrics(options.console_url, bus.prefix, clock)
     metrics.registry.register(own)
     meaning = "The errors beyond 1.25 ε n that the model may show in healthy running."
@@ -59,20 +63,24 @@ def running(
     # The log's lines about the group are about the scoring group.
     logging.getLogger("consumers.transport.session").addFilter(lambda record: record.threadName != "desk")
     threads = [
-        threading.Thread(target=_persist, args=(name, work, stop), name=name, daemon=True)
+        threading.Thread(target=_persist, args=(name, work, admitted, stop), name=name, daemon=True)
         for name, work in zip(_THREADS, (keep_desk, keep_pulse), strict=True)
     ]
     for thread in threads:
         thread.start()
     try:
-        yield
+        yield admitted
     finally:
         stop.set()
         for thread in threads:
             thread.join(_LEAVE_SECONDS / len(threads))
 
 
-def _persist(name: str, work: Callable[[ExitStack], None], stop: threading.Event) -> None:
+def _persist(
+    name: str, work: Callable[[ExitStack], None], admitted: threading.Event, stop: threading.Event
+) -> None:
+    while not admitted.wait(0.1) and not stop.is_set():
+        pass
     told = None
     while not stop.is_set():
         pause = _REFUSED_SECONDS

@@ -72,5 +72,5 @@ def serve(
     with endpoints.listen(operations.metrics_host, operations.ports, metrics.registry, health) as port:
         settings = {"model": loaded.id, "epsilon": epsilon, "guarantee": guarantee, "prefix": bus.prefix}
         logging.getLogger("consumers").info("starting", extra=settings | {"metrics_port": port})
-        with desk.running(bus, loaded, options, desk_options, metrics):
-            service.run(bus, loaded, options, metrics, health, stop)
+        with desk.running(bus, loaded, options, desk_options, metrics) as admitted:
+            service.run(bus, loaded, options, metrics, health, stop, admitted)

@@ -128,7 +128,7 @@ class Stories:
         telling = series.most_telling(
             values, (times >= fault.start) & (times <= fault.end), centre, deviation
         )
-        is_read = np.isfinite(values).any(axis=0)
+        is_read = np.isfinite(values).sum(axis=0) > 0
         ranked = sorted(dict.fromkeys([*named[: _SENSORS - 1], *telling]), key=lambda j: not is_read[j])
         charts = [
             series.chart(

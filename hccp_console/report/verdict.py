@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from hccp_console.words import counted, duration, percent
+from hccp_console.words import counted, duration, listed, percent
 from hccp_engine.evaluation.backtest import Backtest
 
 Tone = Literal["bad", "warn", "good", "calm"]
@@ -69,6 +69,16 @@ def _findings(run: Backtest, summary: dict[str, Any], named_rightly: int) -> Ite
     if classes > 1 and size > (1 + classes) / 2:
         text = f"Its answers hold {size:.1f} of the {classes} classes on average, so they rule out little."
         yield "size", Finding("warn", text, "Merge faults that look alike, or accept a larger `--epsilon`.")
+    if stale := summary["stale_sources"]:
+        some = listed([*stale[:3], *[f"{len(stale) - 3:,} more"] * (len(stale) > 3)])
+        text = f"By the end, {some} had long been like nothing in the history."
+        remedy = "If those sources were healthy, add their running to the history and train again."
+        yield "stale", Finding("calm", text, remedy)
+    if broken := summary["sensor_incidents"]:
+        text = (
+            f"It reported broken sensors {counted(broken, 'time')}. Those count as neither found nor false."
+        )
+        yield "sensors", Finding("calm", text, "Have the sensors named under Incidents checked.")
     if seen := int(run.model.trained_on(run.table.sources, run.table.times).sum()):
         text = (
             f"{percent(seen / len(run.table))} of the samples were in the training history, which flatters."
@@ -77,7 +87,7 @@ def _findings(run: Backtest, summary: dict[str, Any], named_rightly: int) -> Ite
         yield "overlap", Finding("warn" if seen > 0.1 * len(run.table) else "calm", text, remedy)
     if run.label_delay != "never":
         text = "In this run the model learnt from every label. Operators give far fewer."
-        yield "labels", Finding("calm", text, "Run again with `--label-delay never` to see it without help.")
+        yield "labels", Finding("calm", text, "Run again without `--label-delay` to see it without help.")
 
 
 def _faults(found: int, faults: int) -> Finding:

@@ -36,7 +36,7 @@ def made_up(classes, sources, truth, sets, events=(), times=None):
     )
     guess = sets.argmax(axis=1)
     answers = sets * 1.0, sets, guess, np.minimum(guess, 1), truth
-    return Backtest(model, table, tuple(classes), 0.05, "per-class", "never", *answers, list(events))
+    return Backtest(model, table, tuple(classes), 0.05, "per-class", "never", *answers, list(events), {})
 
 
 def incident(source, first, last, name="leak"):
