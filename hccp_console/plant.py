@@ -47,11 +47,13 @@ class Plant:
     Attributes:
         board: the board and the fleet together, as last read.
         archive: samples from files, for the episodes that Kafka doesn't hold.
+        tried: set once the topics have been read, or that has failed.
     """
 
     def __init__(self, bus: Settings, archive: Table | None = None) -> None:
         self.bus, self.name, self.archive = bus, bus.prefix, archive
         self.board = Board(bus.format)
+        self.tried = threading.Event()
         self.rejections: list[tuple[int, str, Rejection]] = []
         self._answered, self._failure = float("-inf"), "The console is still reading Kafka."
         self._awaited: dict[str, Future[Receipt]] = {}
@@ -113,6 +115,7 @@ class Plant:
                     is_known = isinstance(error, BusError | KafkaError)
                     log.warning("can't follow %s: %s", self.name, error, exc_info=not is_known)
                 self._answered, self._failure = float("-inf"), failure
+                self.tried.set()
                 stop.wait(1)
 
     def _follow(self, stack: ExitStack, stop: threading.Event) -> None:
@@ -129,6 +132,7 @@ class Plant:
         self.board, self._failure, rounds = board, "Kafka is away.", 0
         while not stop.is_set():
             self._answered = time.monotonic()
+            self.tried.set()
             if rounds % 5 == 0:
                 self._read_rejections(cursor)
             while time.monotonic() < self._answered + _ASK_EVERY_SECONDS:

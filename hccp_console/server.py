@@ -16,6 +16,7 @@ from hccp_console.plant import Plant
 from hccp_engine.errors import InputError
 
 _THREADS = 16
+_FIRST_READ_SECONDS = 20
 
 
 @contextmanager
@@ -47,6 +48,8 @@ def listening(plants: Sequence[Plant], access: Access, port: int) -> Iterator[tu
     )
     host = f"[{access.host}]" if is_v6 else access.host
     try:
+        for plant in plants:  # So that the first visitor doesn't find an empty fleet.
+            plant.tried.wait(_FIRST_READ_SECONDS / len(plants))
         yield server, access.url or f"http://{host}:{listener.getsockname()[1]}"
     finally:
         stop.set()

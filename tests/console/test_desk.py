@@ -44,7 +44,8 @@ def test_an_incident_is_listed_worked_on_and_closed(room, capsys):
     room.command(capsys, "incident", "unshelve", name)
     room.command(capsys, "maintenance", "plan", "work*", "--for", "2h")
     room.becomes(incident, state="maintenance")
-    (plan,) = room.command(capsys, "maintenance", "show", "--json")["maintenance"]
+    plans = room.command(capsys, "maintenance", "show", "--json")["maintenance"]
+    (plan,) = (each for each in plans if each["source"] == "work*")
     room.command(capsys, "maintenance", "cancel", plan["id"])
     room.becomes(incident, state="acknowledged")
     room.command(capsys, "incident", "close", name)
