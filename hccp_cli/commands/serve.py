@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from consumers.desk.options import DEFAULT_CONSOLE_URL, DEFAULT_SPOT_CHECKS, DeskOptions
+from hccp_cli.budget import FalseIncidents
 from hccp_cli.operations import Operations, operations_option, stop_on_signal
 from hccp_cli.options import Bus, Epsilon, GuaranteeName
 from hccp_engine.times import parse_duration
@@ -22,6 +23,7 @@ def serve(
     model: Annotated[Path, typer.Argument(help="A file from `hccp train`.", show_default=False)],
     bus: Bus,
     operations: Operations,
+    false_incidents: FalseIncidents,
     epsilon: Epsilon = 0.05,
     guarantee: GuaranteeName = "per-class",
     change_sensors: Annotated[
@@ -64,6 +66,7 @@ def serve(
     options = Options(
         epsilon=epsilon,
         guarantee=guarantee,
+        false_incidents=false_incidents,
         session_timeout=operations.session_timeout,
         poll_interval=operations.poll_interval,
         change_sensors=change_sensors,
