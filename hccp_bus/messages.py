@@ -76,6 +76,9 @@ class Label(Struct, frozen=True, omit_defaults=True):
     new_class: Annotated[bool, Meta(description="Introduce the class if it is not known yet.")] = False
     id: Annotated[Name | None, Meta(description="Chosen by the sender, and repeated in the receipt.")] = None
     author: Annotated[Name | None, Meta(description="Who gave the label.")] = None
+    spot_check: Annotated[bool, Meta(description="The range was drawn at random, whatever its answers.")] = (
+        False
+    )
 
 
 class Alarm(Struct, gc=False):

@@ -22,6 +22,7 @@ class Examples:
         usable: False where the sample had too few readings to learn from.
         scores: the label's score as issued, or NaN where none was.
         pinned: whether the label's threshold was at its lowest then. See `live/steering.py`.
+        spot_checks: whether the sample was drawn at random to be labelled.
         doubted: whether the sample was not taken for normal running.
         levels: the level of `incidents/budget.py` in force, or -1 if the sample was no tick.
         leads: if the sample opened an incident, the ticks since the source's last one; otherwise 0.
@@ -37,6 +38,7 @@ class Examples:
     usable: NDArray[np.bool_]
     scores: NDArray[np.float32]
     pinned: NDArray[np.bool_]
+    spot_checks: NDArray[np.bool_]
     doubted: NDArray[np.bool_]
     levels: NDArray[np.int8]
     leads: NDArray[np.int32]
@@ -73,7 +75,7 @@ class Examples:
                 it.scores,
                 it.kept,
             )
-            columns += (it.pinned, it.doubted, it.levels, it.leads)
+            columns += (it.pinned, it.spot_checks, it.doubted, it.levels, it.leads)
             require(len({column.shape for column in columns}) == 1, "columns of unequal length")
             require(len(it.leaves) == len(it.signatures) == it.kept.sum(), "kept samples")
             return it

@@ -31,14 +31,20 @@ _PARAMETERS = {
         "least_scale": 0.3,
         "mode_neighbours": 4,
     },
-    **{"k": 10, "recent": 256, "thinning": 3, "first_few": 32},
-    **{"confirmed": 96, "all_confirmed": 16_384, "confirmed_k": 3, "confirmed_weight": 20.0},
+    **{"k": 10, "recent": 256, "thinning": 3, "first_few": 32, "learnt_discount": 0.5},
+    **{
+        "confirmed": 96,
+        "all_confirmed": 16_384,
+        "confirmed_k": 8,
+        "confirmed_closeness": 0.4,
+        "confirmed_weight": 20.0,
+    },
     **{"floor": 1e-4, "no_class": 0.04, "normal_weight": 2.5, "sure": 0.45},
     **{"onset": 0.08, "plausible": 0.2, "certainty_discount": 0.6, "usual_deviations": 3},
     **{"free_novelty": 3.0, "novelty_cost": 12.0, "free_surprise": 2.6, "surprise_cost": 200.0},
     **{"window": 4_000, "caution": 0.6, "few": 20.0, "episode_worth": 1e9, "label_worth": 1.0},
     **{"trial": 400.0, "enough_episodes": 3, "debt": 100.0, "debt_an_epsilon": 2_000.0},
-    **{"credit_an_epsilon": 400.0, "least_threshold": 0.02, "most_threshold": 2.0},
+    **{"credit_an_epsilon": 400.0, "least_threshold": 0.02, "least_shared": 0.4, "most_threshold": 2.0},
     **{"doubt_limit": 4.0, "alarm_limit": 4.5, "doubt_span": 8.0, "most_doubt": 4.0},
     **{"calm": 0.6, "off_delay": 24, "first_hold": 4, "longest_hold": 64},
     **{"steady": 60, "abrupt": 20, "stirred": 2.0, "loud": 3.0},
@@ -95,6 +101,7 @@ def calibration(p: Parameters, content: Content) -> None:
     credit = p.credit_an_epsilon * epsilon * (factor**2 - 1)
     debt = np.where(steering < 0, most_debt(p, epsilon) * (1 - 1 / factor), -credit)
     labels = np.maximum(sizes, -debt / epsilon).round()
+    stored["spot_checks"] = {"labels": np.zeros(1, np.int64)}
     stored["tallies"] = {"labels": labels, "errors": (debt + epsilon * labels).round()}
 
 
@@ -129,7 +136,8 @@ def answers(fields: Content) -> None:
 
 def examples(fields: Content) -> None:
     rows = len(fields.pop("seen"))
-    fields |= {"pinned": np.zeros(rows, np.bool_), "doubted": fields["missed"], **_no_budget(rows)}
+    none = np.zeros(rows, np.bool_)
+    fields |= {"pinned": none, "spot_checks": none, "doubted": fields["missed"], **_no_budget(rows)}
 
 
 def _no_budget(rows: int) -> Content:

@@ -135,8 +135,11 @@ class Monitor:
             incidents=tuple(events),
         )
 
-    def learn(self, answers: Answers, labels: Names) -> None:
-        """Take in the true class of each sample answered that has one. A new name becomes a class."""
+    def learn(self, answers: Answers, labels: Names, *, spot_check: bool = False) -> None:
+        """Take in the true class of each sample answered that has one. A new name becomes a class.
+
+        `spot_check` says that these samples were drawn at random, whatever their answers.
+        """
         names = as_names(labels, "labels")
         if len(names) != len(answers):
             raise InputError(f"there are {len(answers):,} answers, but {len(names):,} labels")
@@ -146,9 +149,11 @@ class Monitor:
                 check_class_name(name)
         if None in distinct:
             answers, names = answers.take(labelled := names.astype(bool)), names[labelled]
-        self.apply(self.examples(answers, names))
+        self.apply(self.examples(answers, names, spot_checks=spot_check))
 
-    def examples(self, answers: Answers, labels: Names, *, issued: bool = True) -> Examples:
+    def examples(
+        self, answers: Answers, labels: Names, *, issued: bool = True, spot_checks: ArrayLike = False
+    ) -> Examples:
         """What `apply` needs of labelled answers. Answers that were never `issued` only become neighbours."""
         if answers.model != self.model.id:
             raise InputError(f"these answers are of model {answers.model}, and this is model {self.model.id}")
@@ -176,6 +181,7 @@ class Monitor:
             usable=evidence.usable,
             scores=np.where((column >= 0) & issued, evidence.scores[rows, column], np.float32(np.nan)),
             pinned=pinned[rows, column],
+            spot_checks=np.full(len(rows), spot_checks, np.bool_),
             doubted=doubted,
             levels=np.where(is_tick & issued, evidence.levels, np.int8(-1)),
             leads=evidence.leads,

@@ -50,16 +50,18 @@ class Parameters:
     recent: int = 256  # labelled samples that each fault keeps
     thinning: int = 3  # consecutive samples are near twins, so one in this many is kept
     first_few: int = 32  # but all of a new class's first
+    learnt_discount: float = 0.5  # of their closeness, in the doubt that opens an incident
     confirmed: int = 96  # samples confirmed as normal that a source keeps
     all_confirmed: int = 16_384  # and all sources together
-    confirmed_k: int = 3
+    confirmed_k: int = 8
+    confirmed_closeness: float = 0.4  # that a sample must have to them for their range to count
     confirmed_weight: float = 20.0  # of normal running, where only they explain a sample
 
     # The score. See `live/score.py`.
     floor: float = 1e-4
     no_class: float = 0.04
     normal_weight: float = 1.0
-    sure: float = 0.3
+    sure: float = 0.22
     onset: float = 0.02
     plausible: float = 0.2
     certainty_discount: float = 0.6
@@ -71,16 +73,17 @@ class Parameters:
 
     # Calibration. See `live/calibration.py` and `live/steering.py`.
     window: int = 4_000
-    caution: float = 0.9
+    caution: float = 1.3
     few: float = 20.0
     episode_worth: float = 1.0
-    label_worth: float = 0.1
+    label_worth: float = 0.15
     trial: float = 400.0
     enough_episodes: int = 0
     debt: float = 100.0
     debt_an_epsilon: float = 2_000.0
     credit_an_epsilon: float = 400.0
     least_threshold: float = 0.02  # as shares of ε
+    least_shared: float = 0.4
     most_threshold: float = 2.0
 
     # Incidents. See `incidents/detector.py`. Training sets the levels and the delays.
@@ -128,8 +131,9 @@ class Parameters:
             most = _MOST.get(field.name, 1e15)
             require(all(least <= each <= most for each in np.ravel(value).tolist()), field.name)
         values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
+        require(values["caution"] * values["sure"] <= 1, "p-values over 1")
         return cls(**values)
 
 
 _MAY_BE_ZERO = {"interval", "settling", "warm_up", "onset", "usual_novelty", "enough_episodes"}
-_MOST = {"k": 100, "recent": 4_096, "window": 100_000, "mode_neighbours": 32, "caution": 1, "sure": 1}
+_MOST = {"k": 100, "recent": 4_096, "window": 100_000, "mode_neighbours": 32, "sure": 1}

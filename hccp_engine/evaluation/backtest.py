@@ -94,9 +94,14 @@ def backtest(
     epsilon: float = 0.05,
     guarantee: Guarantee = "per-class",
     false_incidents: float | None = None,
+    spot_checks: NDArray[np.bool_] | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Backtest:
-    """`progress` is called with the number of rows just scored."""
+    """Play a table in time order, with each label arriving after the delay.
+
+    `spot_checks` marks the rows whose labels answer one. `progress` is called with the number of rows just
+    scored.
+    """
     table = as_table(table, model.sensors)
     if tuple(table.sensors) != model.sensors:
         raise InputError("The table's sensors are not the model's. Read it with `sensors=model.sensors`.")
@@ -129,7 +134,8 @@ def backtest(
                 thresholds=issued.thresholds[labelled],
                 evidence=issued.evidence(labelled),
             )
-            monitor.apply(monitor.examples(recalled, names[truth[labelled]]))
+            drawn = False if spot_checks is None else spot_checks[labelled]
+            monitor.apply(monitor.examples(recalled, names[truth[labelled]], spot_checks=drawn))
     return Backtest(
         model,
         table,

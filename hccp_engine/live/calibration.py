@@ -64,6 +64,9 @@ class LiveCalibration:
         self._episodes = np.array([0, *episodes], np.float64)
         self._windows = [Window(scores, p.window) for scores in seeds]
         self._tallies = np.zeros(len(seeds), TALLY)
+        # Spot checks stand for all the samples that nobody labels, but are few beside an incident's labels.
+        # So they have a tally of their own too, whose debt lowers every threshold.
+        self._spot_checks = np.zeros(1, TALLY)
         self._sorted = np.zeros((len(seeds), p.window), np.float32)
         self._sizes = np.zeros((len(seeds), 2), np.int64)
         self._stale = set(range(len(seeds)))
@@ -90,6 +93,7 @@ class LiveCalibration:
     def thresholds(self) -> NDArray[np.float64]:
         if self._thresholds is None:
             each = steered(self._p, self._epsilon, self._tallies)
+            each *= min(steered(self._p, self._epsilon, self._spot_checks)[0] / self._epsilon, 1)
             self._thresholds = each[1:] if self._per_class else np.full(len(each) - 1, each[0])
         return self._thresholds.copy()
 
@@ -113,12 +117,14 @@ class LiveCalibration:
     def dump(self) -> dict[str, Any]:
         return {
             "tallies": self._tallies,
+            "spot_checks": self._spot_checks,
             "windows": [(window.keys, window.scores) for window in self._windows],
         }
 
     def load(self, dump: dict[str, Any]) -> None:
         """Take over a dump, having learnt nothing yet."""
         self._tallies[:] = as_records(dump["tallies"], TALLY)
+        self._spot_checks[:] = as_records(dump["spot_checks"], TALLY)
         for window, (keys, scores) in zip(self._windows, dump["windows"], strict=True):
             require(
                 keys.shape == scores.shape and keys.dtype == np.uint64 and scores.dtype == np.float32,
@@ -148,6 +154,7 @@ class LiveCalibration:
             counts = sign * np.bincount(classes[rows] + 1, minlength=len(self._tallies))
             counts[0] = counts.sum()
             self._tallies[name] += counts
+            self._spot_checks[name] += sign * np.count_nonzero(rows & examples.spot_checks)
 
 
 @kernel

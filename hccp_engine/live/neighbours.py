@@ -22,14 +22,16 @@ _EPISODE_GAP = 20
 class Neighbours:
     """T fills the first slots. Then each class has a ring of slots.
 
-    Class 0 is normal. Its ring stays empty, since what is confirmed as normal stays with its source.
+    Class 0 is normal. Its ring stays empty, since what is confirmed as normal stays with its source. In
+    `Members`, class c is 2c for T and 2c + 1 for the ring.
     """
 
     def __init__(self, p: Parameters, forest: Forest, training: Known, n_classes: int) -> None:
         self._p = p
         self._members = Members(forest)
-        self._members.add(training.leaves, training.classes)
+        self._members.add(training.leaves, 2 * training.classes)
         self._first_ring, self._trained_classes = len(training.times), n_classes
+        self._trained_sizes = np.bincount(training.classes, minlength=n_classes)
         self._sources, self._times, self._classes = training.sources, training.times, training.classes
         self._signatures = training.signatures
         self._cursors = np.zeros(0, np.int64)
@@ -46,9 +48,12 @@ class Neighbours:
         self._cursors, self._moments = grown(self._cursors, n_classes, 0), grown(self._moments, n_classes, 0)
 
     def closeness(self, leaves: Leaves, sources: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
-        """(samples, classes) the mean proximity to the K nearest members of each class."""
-        best = self._members.nearest(leaves, self._p.k, len(self._cursors), sources)
-        return _mean_proximity(best, self._moments[:, 0, 0].copy(), leaves.shape[1])
+        """(2, samples, classes) the mean proximity to each class's K nearest members: of all, and of T alone.
+
+        A class that labels brought has no T, and all its members count in both.
+        """
+        best = self._members.nearest(leaves, self._p.k, 2 * len(self._cursors), sources)
+        return _mean_proximity(best, self._moments[:, 0, 0].copy(), self._trained_sizes, leaves.shape[1])
 
     def profiles(self) -> tuple[Floats, Floats]:
         """(classes, columns) the mean and the deviation of each class's signatures."""
@@ -111,7 +116,7 @@ class Neighbours:
         slots, self._profiles = self._first_ring + places, None
         _tally(self._moments, self._signatures[slots], self._classes[slots], -1)
         _tally(self._moments, samples.signatures, samples.classes, 1)
-        self._members.put(slots, samples.leaves, samples.classes)
+        self._members.put(slots, samples.leaves, 2 * samples.classes + 1)
         self._sources[slots], self._times[slots] = samples.sources, samples.times
         self._classes[slots], self._signatures[slots] = samples.classes, samples.signatures
 
@@ -178,12 +183,20 @@ def _profiles(moments: NDArray[np.int64]) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _mean_proximity(best: NDArray[Any], sizes: NDArray[np.int64], n_trees: int) -> NDArray[np.float64]:
-    result = np.empty(best.shape[:2])
+def _mean_proximity(
+    best: NDArray[Any], sizes: NDArray[np.int64], trained_sizes: NDArray[np.int64], n_trees: int
+) -> NDArray[np.float64]:
+    result, k = np.empty((2, len(best), len(sizes))), best.shape[2]
     for row in range(len(best)):
         for label in range(len(sizes)):
-            total = 0
-            for j in range(best.shape[2]):
-                total += best[row, label, j]
-            result[row, label] = total / (n_trees * min(max(sizes[label], 1), best.shape[2]))
+            trained, learnt = best[row, 2 * label], best[row, 2 * label + 1]
+            of_trained = 0
+            for j in range(k):
+                of_trained += trained[j]
+            total = of_trained
+            for j in range(k):  # Each learnt one takes the place of a further one of T.
+                total += max(np.int64(learnt[j]) - np.int64(trained[k - 1 - j]), 0)
+            result[0, row, label] = result[1, row, label] = total / (n_trees * min(max(sizes[label], 1), k))
+            if label < len(trained_sizes):
+                result[1, row, label] = of_trained / (n_trees * min(max(trained_sizes[label], 1), k))
     return result

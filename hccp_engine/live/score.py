@@ -50,13 +50,14 @@ def weigh(
     confirmed: Likeness,
 ) -> Scored:
     """From each class's closeness and profile. `recent` is the number of a signature's recent columns."""
-    return Scored(*_weigh(p.record, closeness, *profiles, signatures, recent, *confirmed))
+    return Scored(*_weigh(p.record, closeness[0], closeness[1], *profiles, signatures, recent, *confirmed))
 
 
 @kernel
 def _weigh(
     p: Parameters,
     closeness: Matrix,
+    trained_closeness: Matrix,
     means: Floats,
     deviations: Floats,
     signatures: Signatures,
@@ -72,23 +73,28 @@ def _weigh(
     no_class = p.no_class / n_classes**2
     for row in range(n):
         share, signature = shares[row], signatures[row]
-        share[0] = (max(closeness[row, 0], own_closeness[row]) ** 2 + p.floor) * p.normal_weight
-        trained = novelty(p, signature[:recent], means[0], deviations[0])
-        if own_novelty[row] <= p.free_novelty < trained:
-            share[0] *= p.confirmed_weight
-        total = no_class + share[0]
         for label in range(1, n_classes):
             share[label] = closeness[row, label] ** 2 + p.floor
-            total += share[label]
             if label == 1 or closeness[row, label] > nearest[row]:
                 faults[row], nearest[row] = label, closeness[row, label]
-        fault = faults[row]
-        doubts[row] = _logarithm(1 + max(share[fault] if fault else 0, no_class) / share[0])
+        # A labelled fault includes its start, which looks normal, and normal running has no ring to match.
+        fault, rival = faults[row], p.learnt_discount * nearest[row]
+        for label in range(1, n_classes):
+            rival = max(rival, trained_closeness[row, label])
+        share[0] = (closeness[row, 0] ** 2 + p.floor) * p.normal_weight
         of_fault[row] = novelty(p, signature[:recent], means[fault], deviations[fault])
-        of_normal[row] = min(trained, own_novelty[row])
-        furthest = min(
-            surprise(signature[recent:], means[0, recent:], deviations[0, recent:]), own_surprise[row]
-        )
+        of_normal[row] = novelty(p, signature[:recent], means[0], deviations[0])
+        furthest = surprise(signature[recent:], means[0, recent:], deviations[0, recent:])
+        # Recovery from a fault is often labelled normal, and must not hide that fault's return.
+        if own_closeness[row] > max(nearest[row], p.confirmed_closeness):
+            share[0] = max(share[0], (own_closeness[row] ** 2 + p.floor) * p.normal_weight)
+            if own_novelty[row] <= p.free_novelty < of_normal[row]:
+                share[0] *= p.confirmed_weight
+            of_normal[row], furthest = min(of_normal[row], own_novelty[row]), min(furthest, own_surprise[row])
+        total = no_class
+        for label in range(n_classes):
+            total += share[label]
+        doubts[row] = _logarithm(1 + max(rival**2 + p.floor, no_class) / share[0])
         penalty = (
             1
             + p.novelty_cost * max(of_normal[row] - p.free_novelty, 0) ** 2

@@ -29,11 +29,16 @@ def is_pinned(p: Parameters, epsilon: float, thresholds: NDArray[np.floating]) -
 
 
 def steered(p: Parameters, epsilon: float, tallies: NDArray[Any]) -> NDArray[np.float64]:
-    """The threshold for each tally."""
+    """The threshold for each tally: of all classes together, of normal running, and then of each fault.
+
+    Faults have few labels each, and one that is missed suggests that others will be. So their joint debt
+    lowers the threshold of each a little.
+    """
     debt, most = tallies["errors"] - epsilon * tallies["labels"], most_debt(p, epsilon)
     share = np.where(
         debt > 0, np.square(1 - np.minimum(debt / most, 1)), 1 - debt / (p.credit_an_epsilon * epsilon)
     )
+    share[2:] *= min(max(1 - debt[2:].sum() / most, p.least_shared), 1)
     thresholds = np.minimum(epsilon * share.clip(p.least_threshold, p.most_threshold), (1 + epsilon) / 2)
     is_hopeless = (debt >= most) & (tallies["pinned_errors"] > np.sqrt(tallies["labels"].clip(0)))
     return np.where(is_hopeless, 0, thresholds)

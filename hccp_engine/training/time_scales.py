@@ -39,6 +39,7 @@ def with_fault_lengths(p: Parameters, lengths: list[float]) -> Parameters:
         p,
         fault_spans=(first, second, third, last),
         doubt_span=min(max(min(lengths) / 10, 1), p.doubt_span * max(pace, 1), 20 * max(pace / 10, 1)),
+        label_worth=p.label_worth * min(0.75 / pace, 1),  # An episode is worth as much however long it is.
         off_delay=round(min(max(p.off_delay * pace, 3), 10 * p.off_delay)),
     )
 

@@ -135,7 +135,7 @@ def test_closeness_and_profiles_follow_the_members_as_they_are_replaced():
         old = model.neighbours.take(model.neighbours.classes == label)
         new = learnt.take(np.flatnonzero(classes == label)[-model.parameters.recent :])
         proximity = (queries[:, None] == np.vstack([old.leaves, new.leaves])).mean(axis=2)
-        assert near.closeness(queries)[:, label] == pytest.approx(
+        assert near.closeness(queries)[0, :, label] == pytest.approx(
             np.sort(proximity)[:, -model.parameters.k :].mean(axis=1)
         )
         assert near.profiles()[0][label] == pytest.approx(

@@ -27,7 +27,7 @@ def errors_on(scores, guarantee, batch, misses_last=False):
         missed[rows] = p_values[np.arange(batch), own] <= thresholds[own]
         rows = rows[np.argsort(missed[rows], kind="stable")] if misses_last else rows
         pinned, yes = is_pinned(P, EPSILON, thresholds)[classes[rows]], np.ones(batch, bool)
-        examples = Examples("", None, rows, None, missed[rows], yes, scores[rows], pinned, *[None] * 6)
+        examples = Examples("", None, rows, None, missed[rows], yes, scores[rows], pinned, ~yes, *[None] * 6)
         calibration.apply(examples, classes[rows], rows.astype(np.uint64))
     return classes, missed
 
