@@ -383,8 +383,14 @@ class Load(threading.Thread):
         return time.monotonic() - began
 
     def check(self):
-        """After the block: the plant's own checks, and each label in V once."""
-        self.plant.check()
+        """After the block: the plant's own checks, `verify` of a part alone, and each label in V once."""
+        plant, rows = self.plant, range(self.plant.row // 3, self.plant.row // 2)
+        plant.check()
+        for source, count in ((plant.sources[-1], 1), (None, len(plant.sources))):
+            report = verify(
+                plant.bus, [load_model(plant.model)], Selection(source, at(rows[0]), at(rows[-1]))
+            )
+            assert (report.differences, report.checked) == (0, count * len(rows)), report
         self.check_labels()
 
     def check_labels(self):
