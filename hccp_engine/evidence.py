@@ -14,8 +14,8 @@ COUNTS, QUIET, IGNORED, ENDS = range(4)
 SIGNS = np.dtype(
     [
         ("role", np.int8),
-        ("doubt", np.float32),  # how much nearer it is to a fault than to normal running; 1 is the limit
-        ("alarm", np.float32),  # that, and how far it is outside the range of normal running; 1 is the limit
+        ("doubt", np.float32),  # the larger of its leaning to a fault and its novelty; 1 is the limit
+        ("alarm", np.float32),  # the two together, against a limit for opening at once
         ("fault", np.int64),  # the `name_code` of the nearest fault
         ("misfit", np.int16),  # by how much it fails to fit that, in thousandths of closeness
         ("stirred", np.int64),  # a bit for each sensor that is somewhat out of line

@@ -88,6 +88,7 @@ class Parameters:
 
     # Incidents. See `incidents/detector.py`. Training sets the levels and the delays.
     doubt_limit: float = 4.0
+    novelty_limit: float = 5.0
     alarm_limit: float = 6.0
     doubt_span: float = 8.0
     most_doubt: float = 4.0

@@ -61,7 +61,7 @@ def _read(
     for row in range(len(signs)):
         own = signs[row]
         own.role, own.fault = parts[row], codes[faults[row]]
-        own.doubt = doubts[row] / (level * p.doubt_limit)
+        own.doubt = max(doubts[row] / p.doubt_limit, penalties[row] / p.novelty_limit) / level
         own.alarm = (doubts[row] + penalties[row]) / (level * p.alarm_limit)
         own.unfamiliar = min(novelty[row], fault_novelty[row]) > p.usual_novelty
         own.misfit = _FITS

@@ -195,7 +195,8 @@ def _mean_proximity(
                 of_trained += trained[j]
             total = of_trained
             for j in range(k):  # Each learnt one takes the place of a further one of T.
-                total += max(np.int64(learnt[j]) - np.int64(trained[k - 1 - j]), 0)
+                gain: Any = np.int64(learnt[j]) - np.int64(trained[k - 1 - j])
+                total += max(gain, 0)
             result[0, row, label] = result[1, row, label] = total / (n_trees * min(max(sizes[label], 1), k))
             if label < len(trained_sizes):
                 result[1, row, label] = of_trained / (n_trees * min(max(trained_sizes[label], 1), k))

@@ -22,6 +22,7 @@ _DOUBT_LIMITS = np.geomspace(1, 4, 9)
 # The limit of the alarm lies above this share of held-out normal running, but modes that were held out whole
 # must not lift it out of every fault's reach.
 _ALARM_QUANTILE, _HIGHEST_ALARM_LIMIT = 0.98, 8.0
+_LONE_NOVELTY_LIMIT = 4.0  # With no fault to compare with, novelty is all that can find one.
 
 
 class HeldOut:
@@ -59,6 +60,7 @@ class HeldOut:
         p = replace(
             p,
             alarm_limit=float(np.quantile(alarms, _ALARM_QUANTILE).clip(p.alarm_limit, _HIGHEST_ALARM_LIMIT)),
+            novelty_limit=p.novelty_limit if len(history.classes) > 1 else _LONE_NOVELTY_LIMIT,
             usual_novelty=max(float(np.quantile(novelty, 0.95)), p.usual_novelty),
         )
         found, false, share = np.array(
