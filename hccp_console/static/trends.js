@@ -191,7 +191,7 @@ class Panel {
     const shapes = [];
     const [x0, x1, tone = "fault"] = this.shade ?? [];
     if (this.shade) shapes.push({ ...area, yref: "paper", x0, x1, fillcolor: this.colour(tone, 0.08) });
-    if (chart.band) shapes.push({ ...area, xref: "paper", y0: chart.band[0], y1: chart.band[1], fillcolor: this.colour("band") });
+    if (chart.band) shapes.push({ ...area, xref: "paper", y0: chart.band[0], y1: chart.band[1], fillcolor: this.colour("band"), line: { width: 0.6, color: this.colour("good", 0.45) } });
     for (const x of this.shade ? [x0, x1] : []) {
       shapes.push({ ...area, type: "line", yref: "paper", x0: x, x1: x, line: { width: 1, color: this.colour(tone, 0.8) } });
     }
