@@ -15,6 +15,7 @@ from producers.publisher import Publisher
 UNITS = ("line_a", "line_b", "line_c")
 
 _STEPS_A_SECOND = 4
+_NORMAL_ROWS = 560
 _CALM, _FAULTY = 60, 180  # steps
 # The made-up fault, in deviations of normal running: a hot separator, and a compressor that works harder.
 _SHIFTS = {"xmeas_11": 9, "xmeas_22": 7, "xmeas_20": 8}
@@ -22,7 +23,8 @@ _SHIFTS = {"xmeas_11": 9, "xmeas_22": 7, "xmeas_20": 8}
 
 def steps(runs: Table) -> Iterator[list[Sample]]:
     """For ever. Each unit plays the normal test run from a place of its own, and they fail in turn."""
-    normal = runs.values[runs.sources == min(runs.sources)]
+    normal = runs.values[runs.sources == min(runs.sources)][:_NORMAL_ROWS]
+    normal = np.concatenate([normal, normal[-2:0:-1]])  # There and back, so that it never jumps.
     shift = normal.std(axis=0) * np.array([_SHIFTS.get(name, 0) for name in runs.sensors])
     for step in count():
         turn, phase = divmod(step, _CALM + _FAULTY)

@@ -129,7 +129,7 @@ class Stories:
             values, (times >= fault.start) & (times <= fault.end), centre, deviation
         )
         is_read = np.isfinite(values).sum(axis=0) > 0
-        ranked = sorted(dict.fromkeys([*named[: _SENSORS - 1], *telling]), key=lambda j: not is_read[j])
+        ranked = sorted(dict.fromkeys([telling[0], *named[:1], *telling]), key=lambda j: not is_read[j])
         charts = [
             series.chart(
                 name, model.descriptions.get(name, ""), times, values[:, j], (centre[j], deviation[j]), points
