@@ -13,7 +13,6 @@ import numpy as np
 
 from hccp_engine import Model, Monitor, Table, read_table, train
 from hccp_engine.evaluation.spot_checks import STRETCH, Estimate, estimate
-from hccp_engine.examples import Examples
 
 EPSILON = 0.05
 _BATCH = 100
@@ -40,7 +39,7 @@ def play(model: Model, table: Table, every: int | None, seed: int = 0) -> Outcom
         checks.append(own[own.searchsorted(row) :][:STRETCH])
     due = defaultdict(list)
     for rows in checks:
-        due[rows[-1] // _BATCH].append(rows)
+        due[rows[-1] // _BATCH].append((rows, True))
     has_label = table.labels.astype(bool)
     missed, taught, sizes, batches = np.zeros(len(table), bool), np.zeros(len(table), bool), 0, []
     for number, start in enumerate(range(0, len(table), _BATCH)):
@@ -52,17 +51,14 @@ def play(model: Model, table: Table, every: int | None, seed: int = 0) -> Outcom
         for event in answers.incidents:
             if event.event == "closed" and event.kind == "process":
                 own = rows_of[event.source]
-                due[number].append(own[(table.times[own] >= event.start) & (table.times[own] <= event.end)])
-        for rows in due.pop(number, ()):
+                inside = own[(table.times[own] >= event.start) & (table.times[own] <= event.end)]
+                due[number].append((inside, False))
+        for rows, is_check in due.pop(number, ()):
             rows = rows[has_label[rows] & ~taught[rows]]
             taught[rows] = True
-            parts = [
-                monitor.examples(batches[batch].take(own % _BATCH), table.labels[own].tolist())
-                for batch in np.unique(rows // _BATCH)
-                for own in [rows[rows // _BATCH == batch]]
-            ]
-            if parts:
-                monitor.apply(Examples.joined(parts))
+            for batch in np.unique(rows // _BATCH):
+                own = rows[rows // _BATCH == batch]
+                monitor.learn(batches[batch].take(own % _BATCH), table.labels[own], spot_check=is_check)
     shares = [float(missed[rows].mean()) for rows in checks if has_label[rows].all()]
     return Outcome(
         float(missed[has_label].mean()),
@@ -89,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", metavar="FILE")
     parser.add_argument("--every", type=int, default=1_440, help="samples for each spot check")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--days", type=int, default=90, help="of the made-up fleet")
     given = parser.parse_args()
     if given.files:

@@ -169,7 +169,14 @@ class Clerk:
         if undone.state != "accepted" or _is_undo(undone):
             raise Declined("that label is not in force, so it can't be undone")
         others = [
-            Label(each.source, max(each.start, undone.start), min(each.end, undone.end), each.label, True)
+            Label(
+                each.source,
+                max(each.start, undone.start),
+                min(each.end, undone.end),
+                each.label,
+                True,
+                spot_check=each.action is not None and each.action.action == "answer",
+            )
             for each in sorted(self._board.all(LabelState), key=lambda each: each.at)
             if each.source == undone.source and each.start <= undone.end and each.end >= undone.start
             if each.state == "accepted" and each is not undone and not _is_undo(each)
@@ -205,7 +212,8 @@ class Clerk:
         self, action: Action, now: int, source: str, start: int, end: int, name: str | None
     ) -> list[Label]:
         self._board.put(LabelState(action.id, source, start, end, name, action.author, now, action=action))
-        return [Label(source, start, end, name, action.new_class, action.id, action.author)]
+        label = Label(source, start, end, name, action.new_class, action.id, action.author)
+        return [replace(label, spot_check=action.action == "answer")]
 
 
 def _is_undo(label: LabelState) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hccp_bus.messages import Sample
 from hccp_bus.settings import Settings
@@ -21,10 +22,17 @@ _CALM, _FAULTY = 60, 180  # steps
 _SHIFTS = {"xmeas_11": 9, "xmeas_22": 7, "xmeas_20": 8}
 
 
+def _loop(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The stretch of at least half of the rows whose end is most like its start, so that it hardly jumps."""
+    scores, quarter = values / values.std(axis=0), len(values) // 4
+    jumps = np.square(scores[:quarter, None] - scores[None, -quarter:]).sum(axis=2)
+    first, last = np.unravel_index(jumps.argmin(), jumps.shape)
+    return values[first : len(values) - quarter + last]
+
+
 def steps(runs: Table) -> Iterator[list[Sample]]:
     """For ever. Each unit plays the normal test run from a place of its own, and they fail in turn."""
-    normal = runs.values[runs.sources == min(runs.sources)][:_NORMAL_ROWS]
-    normal = np.concatenate([normal, normal[-2:0:-1]])  # There and back, so that it never jumps.
+    normal = _loop(runs.values[runs.sources == min(runs.sources)][:_NORMAL_ROWS])
     shift = normal.std(axis=0) * np.array([_SHIFTS.get(name, 0) for name in runs.sensors])
     for step in count():
         turn, phase = divmod(step, _CALM + _FAULTY)
