@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from kafka import TopicPartition
@@ -20,6 +21,7 @@ from consumers.storage.records import (
 )
 from hccp_bus.reader import Cursor
 from hccp_engine.answers import Answers
+from hccp_engine.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,14 @@ class Entry:
     def of(
         cls, block: Block, answers: Answers | None = None, rows: dict[str, list[int]] | None = None
     ) -> "Entry":
-        answers = Answers.from_bytes(block.answers) if answers is None else answers
-        weight = len(block.answers) + RECORD_WEIGHT
-        return cls(
-            replace(block, answers=b""), answers, rows or rows_by_source(answers.sources.tolist()), weight
-        )
+        """A block that has been read, or with `answers` and `rows` one that has just been made."""
+        if answers is None or rows is None:
+            answers, rows = Answers.from_bytes(block.answers), {}
+            with suppress(TypeError):
+                rows = rows_by_source(answers.sources.tolist())
+            if not rows or rows.keys() != block.first_serials.keys() or len(answers) != len(block.offsets):
+                raise InputError("a block of the journal is damaged; let only members write there")
+        return cls(replace(block, answers=b""), answers, rows, len(block.answers) + RECORD_WEIGHT)
 
 
 def rows_by_source(sources: Iterable[str]) -> dict[str, list[int]]:
