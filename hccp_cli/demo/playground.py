@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hccp_bus.messages import Sample
 from hccp_bus.settings import Settings
@@ -16,31 +15,25 @@ from producers.publisher import Publisher
 UNITS = ("line_a", "line_b", "line_c")
 
 _STEPS_A_SECOND = 4
-_NORMAL_ROWS = 560
+_STAGGER, _PAUSE = 100, 160  # steps
 _CALM, _FAULTY = 60, 180  # steps
 # The made-up fault, in deviations of normal running: a hot separator, and a compressor that works harder.
 _SHIFTS = {"xmeas_11": 9, "xmeas_22": 7, "xmeas_20": 8}
 
 
-def _loop(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The stretch of at least half of the rows whose end is most like its start, so that it hardly jumps."""
-    scores, quarter = values / values.std(axis=0), len(values) // 4
-    jumps = np.square(scores[:quarter, None] - scores[None, -quarter:]).sum(axis=2)
-    first, last = np.unravel_index(jumps.argmin(), jumps.shape)
-    return values[first : len(values) - quarter + last]
-
-
 def steps(runs: Table) -> Iterator[list[Sample]]:
     """For ever. Each unit plays the normal test run from a place of its own, and they fail in turn."""
-    normal = _loop(runs.values[runs.sources == min(runs.sources)][:_NORMAL_ROWS])
+    normal = runs.values[runs.sources == min(runs.sources)]
     shift = normal.std(axis=0) * np.array([_SHIFTS.get(name, 0) for name in runs.sensors])
     for step in count():
         turn, phase = divmod(step, _CALM + _FAULTY)
-        moment = int(runs.times.max()) + (step + 1) * tep.INTERVAL_MS
+        # A gap in time parts the laps, or the jump back to the run's start would look like a fault.
+        lap, row = divmod(step, len(UNITS) * (_CALM + _FAULTY))
+        moment = int(runs.times.max()) + (step + 1 + lap * _PAUSE) * tep.INTERVAL_MS
         samples = []
         for number, unit in enumerate(UNITS):
             is_faulty = number == turn % len(UNITS) and phase >= _CALM
-            values = normal[(step + number * len(normal) // len(UNITS)) % len(normal)] + is_faulty * shift
+            values = normal[row + number * _STAGGER] + is_faulty * shift
             samples.append(Sample(unit, moment, values.tolist()))
         yield samples
 
