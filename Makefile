@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-KERNEL_PACKAGES := hccp_engine hccp_bus
+KERNEL_PACKAGES := hccp_engine hccp_bus hccp_ingest consumers
 
 .PHONY: demo test chaos bench lint install clean
 
@@ -14,9 +14,9 @@ test: $(INSTALLED)-dev
 chaos: $(INSTALLED)-dev
 	$(BIN)/pytest -m chaos -s
 
-# make bench ROWS="classifier latency" CAMPAIGN=path/to/folder
+# make bench ROWS="classifier latency" CAMPAIGN=path/to/folder PLANTS=path/to/folders
 bench: $(INSTALLED)-dev
-	$(BIN)/python -m benchmarks $(ROWS) $(if $(CAMPAIGN),--campaign $(CAMPAIGN))
+	$(BIN)/python -m benchmarks $(ROWS) $(if $(CAMPAIGN),--campaign $(CAMPAIGN)) $(if $(PLANTS),--plants $(PLANTS))
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

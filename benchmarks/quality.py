@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.environments import named
-from benchmarks.monitors import PCA_METHOD, pca_openings, qda_predictions
+from benchmarks.monitors import PCA_METHOD, incidents_of, pca_abnormal, qda_predictions
 from benchmarks.timing import print_table
 from benchmarks.workbench import Plant, Workbench
 from hccp_engine import Model, Table, train
 from hccp_engine.evaluation.backtest import Backtest, backtest
+from hccp_engine.evaluation.faults import judge
 from hccp_engine.evaluation.schedule import schedule
 from hccp_engine.evaluation.summary import summarise
 from hccp_engine.live.source_state import SourceStates
@@ -52,8 +53,8 @@ def run(bench: Workbench) -> None:
 
 def _features(model: Model, table: Table) -> NDArray[np.float32]:
     states, order = SourceStates(model), np.concatenate(table.runs())
-    features, _ = states.advance(states.slots(table.sources[order]), table.times[order], table.values[order])
-    return features[np.argsort(order)]
+    computed = states.advance(states.slots(table.sources[order]), table.times[order], table.values[order])
+    return computed.features[np.argsort(order)]
 
 
 def _votes(plant: Plant, history: NDArray[Any], live: NDArray[Any]) -> dict[str, Any]:
@@ -88,18 +89,15 @@ def _set_rows(
 
 
 def _incidents(plant: Plant, ours: Backtest) -> None:
-    live, runs = plant.live, plant.live.runs()
-    normal = live.labels == plant.model.normal
-    days = sum(normal[run].sum() * np.median(np.diff(live.times[run])) for run in runs) / _DAY_MS
-    faults = [run[~normal[run]] for run in runs if live.labels[run[-1]] not in (plant.model.normal, *_FAINT)]
-    opened = {(incident.source, incident.opened) for incident in ours.incidents()}
-    our_openings = np.array(
-        [sample in opened for sample in zip(live.sources, live.times.tolist(), strict=True)]
+    live, history, normal = plant.live, plant.history.values, plant.history.labels == plant.model.normal
+    abnormal = pca_abnormal(
+        history[normal & ~plant.held_back], history[normal & plant.held_back], live.values
     )
-    rows = []
-    for name, openings in (("hccp", our_openings), ("PCA, T² or Q", pca_openings(plant))):
-        delays = [openings[fault].argmax() for fault in faults if openings[fault].any()]
-        false = openings[normal].sum()
+    days, rows = ours.findings.normal_time / _DAY_MS, []
+    for name, incidents in (("hccp", ours.incidents()), ("PCA, T² or Q", incidents_of(live, abnormal))):
+        found = judge(live, ours.truth, incidents)
+        faults, false = [fault for fault in found.faults if fault.label not in _FAINT], len(found.false)
+        delays = [fault.delay / plant.model.interval for fault in faults if fault.delay is not None]
         rows.append(
             (name, false, f"{false / days:.2f}", f"{len(delays)} of {len(faults)}", f"{np.mean(delays):.1f}")
         )

@@ -26,6 +26,24 @@ ROOT = Path(__file__).parent.parent
 Command = Sequence[str | Path]
 
 
+def held_back(history: Table) -> NDArray[np.bool_]:
+    """The history's rows that peers calibrate on. Random rows would have near twins among the rest.
+
+    They are the last run of each fault and of normal running, or the last third of each of its classes where
+    it is the only one.
+    """
+    by_class: dict[str, list[NDArray[np.intp]]] = {}
+    for run in history.runs():
+        faults = [label for label in history.labels[run] if label and label != "normal"]
+        by_class.setdefault(faults[-1] if faults else "normal", []).append(run)
+    held = np.zeros(len(history), np.bool_)
+    for *earlier, last in by_class.values():
+        for label in set(history.labels[last]):
+            own = last[history.labels[last] == label]
+            held[own if earlier else own[len(own) * 2 // 3 :]] = True
+    return held
+
+
 @dataclass
 class Plant:
     """A history, a stream to play, and hccp's default model of the history."""
@@ -43,17 +61,7 @@ class Plant:
 
     @cached_property
     def held_back(self) -> NDArray[np.bool_]:
-        """The history's rows that peers calibrate on. Random rows would have near twins among the rest.
-
-        They are the last run of each class, or the last third of it where it is the only one.
-        """
-        by_class: dict[str, list[NDArray[np.intp]]] = {}
-        for run in self.history.runs():
-            by_class.setdefault(self.history.labels[run[-1]], []).append(run)
-        held = np.zeros(len(self.history), np.bool_)
-        for *earlier, last in by_class.values():
-            held[last if earlier else last[len(last) * 2 // 3 :]] = True
-        return held
+        return held_back(self.history)
 
     def peer_model(self, values: NDArray[Any]) -> dict[str, Any]:
         """From the history's rows: a forest of as many trees as hccp's, and rows to calibrate it on."""
@@ -64,9 +72,9 @@ class Plant:
 
 
 class Workbench(ExitStack):
-    def __init__(self, quick: bool, campaign_folder: Path | None) -> None:
+    def __init__(self, quick: bool, campaign_folder: Path | None, plants_folder: Path | None = None) -> None:
         super().__init__()
-        self.quick = quick
+        self.quick, self.plants_folder = quick, plants_folder
         self.runs = 1 if quick else 3
         self._campaign_folder = campaign_folder and campaign_folder.resolve()
         self._files = 0

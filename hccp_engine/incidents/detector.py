@@ -168,9 +168,13 @@ def _diagnose(p: Parameters, w: Any, signs: Any, time: int) -> int:
 
 @kernel
 def _is_another_fault(p: Parameters, w: Any, signs: Any) -> bool:
-    """Whether a sensor with no part in the incident has leapt out of line, while those that had stay put."""
+    """Whether a sensor with no part in the incident has leapt out of line, while those that had stay put.
+
+    It is no other fault if the diagnosis still fits.
+    """
     is_on_top = w.core != 0 and not w.core & ~signs.stirred and signs.loud & ~w.core != 0
-    w.newcomer = w.newcomer + 1 if is_on_top else 0
+    is_explained = signs.fault == w.diagnosis and signs.misfit <= 0
+    w.newcomer = w.newcomer + 1 if is_on_top and not is_explained else 0
     if w.newcomer >= p.first_hold and w.still >= p.steady:
         return True
     w.stirred, w.age = w.stirred & signs.stirred, w.age + 1
