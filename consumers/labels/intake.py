@@ -12,7 +12,7 @@ from consumers.labels.rules import Rules
 from consumers.ops.metrics import Metrics
 from consumers.state.replica import Replica
 from consumers.storage.outbox import StateOutbox
-from consumers.storage.records import ClassChanged, Labelled, LabelRange
+from consumers.storage.records import ClassChanged, Labelled, LabelRange, TimeRange
 from consumers.transport.group import Feed
 from hccp_bus.class_changes import ClassChange
 from hccp_bus.codecs import codec
@@ -41,6 +41,7 @@ class Intake:
         self._metrics, self._clock = metrics, clock
         self._must_catch_up = False
         self._recorded: set[int] = set()
+        self._spot_checks: list[TimeRange] = []  # among the records last judged
 
     def take(self, outbox: StateOutbox, feeds: Sequence[Feed], most: int, samples_from: int | None) -> int:
         """Accept or reject up to `most` records of each feed. Returns how many labels were accepted.
@@ -77,6 +78,7 @@ class Intake:
 
     def _judge(self, records: list[Any]) -> list[Verdict]:
         rules, verdicts = Rules(self._replica), list[Verdict]()
+        self._spot_checks = []
         for record in records:
             try:
                 verdicts.append(self._accept(rules, record))
@@ -94,7 +96,10 @@ class Intake:
             if change is None:
                 raise
             return rules.change(change, self._clock.now())
-        return rules.accept(label)
+        accepted = rules.accept(label)
+        if label.spot_check:
+            self._spot_checks.append(TimeRange(label.source, label.start, label.end))
+        return accepted
 
     def _write(
         self, outbox: StateOutbox, feeds: Sequence[Feed], records: list[Any], verdicts: list[Verdict]
@@ -115,6 +120,10 @@ class Intake:
         def record_of(labels: Sequence[LabelRange]) -> Labelled:
             return Labelled(list(labels), feeds[0].topic_id, offsets)
 
+        # These go first, so that the labels that follow them are compared with them in the ledger.
+        outbox.share_all(
+            self._spot_checks, lambda times: Labelled([], spot_checks=list(times)), awaited=False
+        )
         for kind, group in groupby(passed, type):
             if kind is ClassChanged:
                 self._must_catch_up = True

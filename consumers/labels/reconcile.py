@@ -38,6 +38,7 @@ class Reconciler:
         self.marks: dict[str, Mark] = {}
         self.size = 0
         self._runs: list[SerialRun] = []
+        self._spot_runs: list[SerialRun] = []
         self._retracted: list[Examples] = []
         self._examples: list[Examples] = []
 
@@ -51,7 +52,8 @@ class Reconciler:
             return
         if (recount := (wanted != counted) & (entry.answers.status[rows] != OFF)).any():
             self._count(entry, rows[recount], counted[recount], wanted[recount])
-        changed = wanted != applied
+        is_spot, was_spot = self._spot_checks(entry, rows)
+        changed = (wanted != applied) | (is_spot != was_spot)
         issued = entry.block.tag == self._replica.tag
         answers = entry.answers
         if not issued:
@@ -66,13 +68,18 @@ class Reconciler:
             rows = np.arange(len(rows))
         # An example is no larger than its answer with a class's name, so any part this long fits a record.
         most = max(FITTING_BYTES // (entry.weight // len(entry.answers) + 4 * MAX_NAME_LENGTH) // 2, 1)
-        for codes, examples in ((applied, self._retracted), (wanted, self._examples)):
+        for codes, spot, examples in (
+            (applied, was_spot, self._retracted),
+            (wanted, is_spot, self._examples),
+        ):
             chosen = np.flatnonzero(changed & (codes != NO_CODE))
             for start in range(0, len(chosen), most):
                 part = chosen[start : start + most]
                 names = self._names[codes[part]].tolist()
                 examples.append(
-                    self._replica.monitor.examples(answers.take(rows[part]), names, issued=issued)
+                    self._replica.monitor.examples(
+                        answers.take(rows[part]), names, issued=issued, spot_checks=spot[part]
+                    )
                 )
             self.size += len(chosen) * _EXAMPLE_BYTES
 
@@ -89,6 +96,7 @@ class Reconciler:
             most=_PARTS,
         )
         share_all(self._runs, lambda runs: Learnt(tag, list(runs)))
+        share_all(self._spot_runs, lambda runs: Learnt(tag, spot_checks=list(runs)))
         share_all(self.marks.items(), lambda marks: Checked(tag, dict(marks)))
 
     def _compare(
@@ -114,6 +122,18 @@ class Reconciler:
                 column += codes
         order = np.argsort(rows)
         return np.array(rows, np.intp)[order], np.array(columns, np.intp)[:, order]
+
+    def _spot_checks(self, entry: Entry, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """Whether each of these rows answers a spot check, and whether V held it as one until now."""
+        asked, known = self._replica.ledger.spot_checks, self._replica.uptake.spot_checks
+        flags = np.zeros((2, len(entry.answers)), bool)
+        for source in entry.rows.keys() & asked.keys():
+            own, first = entry.rows[source], entry.block.first_serials[source]
+            flags[0, own] = np.array(asked[source].at(entry.answers.times[own].tolist())) != NO_CODE
+            flags[1, own] = np.array(known.get(source, _NONE).at(range(first, first + len(own)))) != NO_CODE
+            new = np.flatnonzero(flags[0, own] & ~flags[1, own] & np.isin(own, rows)) + first
+            self._spot_runs += [SerialRun(source, serial, serial, 0) for serial in new.tolist()]
+        return flags[:, rows]
 
     def _add_runs(self, source: str, serial: int, *columns: list[int]) -> None:
         for (wanted, applied, counted), run in groupby(zip(*columns, strict=True)):

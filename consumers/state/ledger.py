@@ -43,6 +43,7 @@ class Ledger(Struct, array_like=True):
         labels_id, labels_read: the labels topic, and the next offset to judge in each of its partitions.
         changes: every renaming, merging and removal of a class.
         retired: the codes that those put out of use, each with the name that it became.
+        spot_checks: each source's times that a spot check has asked about.
     """
 
     classes: list[str] = []
@@ -60,6 +61,7 @@ class Ledger(Struct, array_like=True):
     changes: list[ClassChanged] = []
     retired: dict[int, str | None] = {}
     episodes: EpisodeIndex = field(default_factory=EpisodeIndex)
+    spot_checks: dict[str, Intervals] = {}
 
     def apply(self, offset: int, record: LogRecord) -> None:
         match record:
@@ -123,6 +125,8 @@ class Ledger(Struct, array_like=True):
                 bridged.erase(start, end)
             if self.unseen_since:
                 self.unseen_since.pop(source, None)
+        for source, start, end in record.spot_checks:
+            self.spot_checks.setdefault(source, Intervals()).assign(start, end)
         if record.next_offsets:
             earlier = self.labels_read if record.labels_id == self.labels_id else {}
             self.labels_id, self.labels_read = record.labels_id, earlier | record.next_offsets
@@ -163,6 +167,7 @@ class Ledger(Struct, array_like=True):
         for source in self.expiring(record):
             del self.wanted[source]
             self.bridged.pop(source, None)
+            self.spot_checks.pop(source, None)
         self.unseen_since = {name: self.unseen_since.get(name, record.time) for name in sorted(self.unseen())}
 
     def _move(self, offset: int, record: HandedOver) -> None:
@@ -183,7 +188,7 @@ class Ledger(Struct, array_like=True):
             self.oldest[source] = time
             if serial is not None:
                 self.first_serials[source] = serial
-                for by_time in (self.wanted, self.bridged):
+                for by_time in (self.wanted, self.bridged, self.spot_checks):
                     erase_before(by_time, source, time)
                 for by_serial in (self.counted, self.episodes.changed):
                     erase_before(by_serial, source, serial)

@@ -44,12 +44,14 @@ class Uptake(Struct, array_like=True):
         applied: each source's labels, by serial, that V holds.
         checked: each source's first serial that may not have met its labels yet.
         dropped: the retired codes of which the monitor holds nothing any more.
+        spot_checks: each source's serials that V holds as answers to spot checks.
     """
 
     applied: dict[str, Intervals] = {}
     due: dict[str, list[Due]] = {}
     checked: dict[str, int] = {}
     dropped: list[int] = []
+    spot_checks: dict[str, Intervals] = {}
 
     def add_labels(self, offset: int, record: Labelled) -> None:
         hulls: dict[str, list[int]] = {}
@@ -74,6 +76,7 @@ class Uptake(Struct, array_like=True):
     def move_horizon(self, record: Horizon) -> None:
         for source, serial in record.first_serials.items():
             erase_before(self.applied, source, serial)
+            erase_before(self.spot_checks, source, serial)
         for source in record.gone:
             self.due.pop(source, None)
             self.checked.pop(source, None)
@@ -108,6 +111,7 @@ class Replica:
                 self._revisit(offset, record.name)
             case Learnt(tag=self.tag):
                 assign_runs(self.uptake.applied, record.runs)
+                assign_runs(self.uptake.spot_checks, record.spot_checks)
                 self._learn(record)
             case Checked(tag=self.tag):
                 self.uptake.check(record)

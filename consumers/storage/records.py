@@ -116,11 +116,15 @@ class Mark(NamedTuple):
 
 
 class Labelled(Record, tag="Labelled"):
-    """Accepted labels, and how far partitions of the labels topic have now been judged."""
+    """Accepted labels, and how far partitions of the labels topic have now been judged.
+
+    `spot_checks` are the times of labels that answer one.
+    """
 
     labels: list[LabelRange]
     labels_id: str = ""
     next_offsets: dict[int, int] = {}
+    spot_checks: list[TimeRange] = []
 
 
 class ClassChanged(Record, tag="ClassChanged"):
@@ -138,6 +142,7 @@ class Learnt(Record, tag="Learnt"):
     runs: list[SerialRun] = []
     retracted: list[bytes] = []
     examples: list[bytes] = []
+    spot_checks: list[SerialRun] = []
 
 
 class Checked(Record, tag="Checked"):

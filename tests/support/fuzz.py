@@ -140,13 +140,16 @@ def model_files(folder):
     start = len(b"HCCP-MODEL\n")
 
     def case(rng):
-        whole = rng.choice(files)
-        content = mutated(rng, whole[start + 32 :])
-        (folder / "damaged").write_bytes(whole[:start] + hashlib.sha256(content).digest() + content)
+        use(mutated(rng, rng.choice(files)[start + 32 :]))
+
+    def use(content):
+        (folder / "damaged").write_bytes(files[0][:start] + hashlib.sha256(content).digest() + content)
         monitor = Monitor(model := load_model(folder / "damaged"))
         answers = monitor.score(["unit"] * 20, np.arange(20) * 60_000, np.ones((20, len(model.sensors))))
         monitor.learn(answers, [model.normal] * 20)
 
+    for whole in files:  # The kernels compile before any case is timed.
+        use(whole[start + 32 :])
     return case, InputError
 
 

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from kafka import TopicPartition
 from support.members import at, readings, truth
 
 from consumers.clock import SYSTEM_CLOCK
 from consumers.labels import rules as label_rules
 from consumers.labels import tidying
+from consumers.labels.intake import Intake
 from consumers.labels.planner import Joiner
 from consumers.labels.reconcile import Reconciler
 from consumers.ops.metrics import Metrics
@@ -16,11 +18,16 @@ from consumers.state.partition import Shard, TopicIds
 from consumers.state.source_index import Track
 from consumers.storage import records
 from consumers.storage.outbox import StateOutbox
-from consumers.storage.records import Claimed, Labelled, LogRecord, Swept, decode, encode, fitted
+from consumers.storage.records import Claimed, Labelled, Learnt, LogRecord, Swept, decode, encode, fitted
 from consumers.storage.topics import CALIBRATION
+from consumers.transport.group import Feed
+from hccp_bus._kafka_python.record_batch import Fetched
+from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Label
+from hccp_bus.topics import LABELS
 from hccp_engine import InputError, load_model
+from hccp_engine.examples import Examples
 from hccp_engine.limits import MAX_CLASSES
 
 
@@ -174,6 +181,29 @@ def test_labels_of_a_source_that_never_sends_expire_and_hold_up_no_other(bench, 
         bench.commit(outbox)
     assert bench.replica.ledger.wanted.keys() == bench.replica.uptake.due.keys() == {"unit", "tinu"}
     assert bench.metrics.registry.get_sample_value("hccp_expired_labels_total") == 92
+
+
+def test_answers_to_spot_checks_reach_the_monitor_as_such_even_if_they_repeat_a_label(bench):
+    def net():
+        signed = [(1, r.examples) for r in bench.log if isinstance(r, Learnt)]
+        signed += [(-1, r.retracted) for r in bench.log if isinstance(r, Learnt)]
+        parts = [(sign, Examples.from_bytes(data)) for sign, lumps in signed for data in lumps]
+        return sum(sign * len(e) for sign, e in parts), sum(sign * e.spot_checks.sum() for sign, e in parts)
+
+    intake = Intake(bench.replica, "json", lambda: True, bench.metrics, SYSTEM_CLOCK)
+    feed = Feed(LABELS, TopicPartition("labels", 0), "", None)
+    bench.score(60)
+    for last, name, spot, expected in [
+        (19, "normal", False, (20, 0)),
+        (9, "normal", True, (20, 10)),
+        (59, None, False, (0, 0)),
+    ]:
+        value = codec.encode(Label("unit", at(0), at(last), name, spot_check=spot), "json")
+        feed.add([Fetched("labels", 0, last, 0, None, value)])
+        intake.take(outbox := StateOutbox(), [feed], 10, None)
+        bench.commit(outbox)
+        bench.join()
+        assert net() == expected
 
 
 def test_a_snapshot_and_the_rest_of_the_log_give_the_same_state(bench):
