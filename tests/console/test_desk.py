@@ -9,7 +9,6 @@ from kafka import TopicPartition
 from support.commands import error_line, hccp, wait_until
 from support.control_room import CALM, Room
 from support.members import at
-from support.records import messages_of
 
 from consumers.storage.topics import INTERNAL_TOPICS
 from hccp_bus import clients
@@ -17,7 +16,8 @@ from hccp_bus.codecs import codec
 from hccp_bus.desk import history
 from hccp_bus.desk.messages import LabelState, Receipt, SpotCheck
 from hccp_bus.desk.topics import DESK_TOPICS, RECEIPTS
-from hccp_bus.topics import PUBLIC_TOPICS, SENSORS, create_topics
+from hccp_bus.messages import Label
+from hccp_bus.topics import LABELS, PUBLIC_TOPICS, SENSORS, create_topics
 
 YEAR_2100 = 4_102_444_800_000
 
@@ -109,7 +109,8 @@ def test_a_spot_check_is_judged_by_the_sets_that_were_issued(room, capsys):
     found = room.command(capsys, "checks", "show", "--json")["error"]
     assert found["rate"] == pytest.approx(sum("normal" not in each for each in sets) / len(sets))
     assert room.total("hccp_spot_check_error_rate", bound="high") == found["high"]
-    assert [each.spot_check for each in messages_of(room.bus, "labels") if each.source == "checked"] == [True]
+    labels = codec.readable(room.records(LABELS), Label, room.bus.format)
+    assert [each.spot_check for each in labels if each.source == "checked"] == [True]
     wait_until(lambda: room.taught("checked") == {"normal": len(sets)}, what="the answer learnt")
 
 

@@ -32,21 +32,20 @@ def series(job, run):
     return [{"series": name, "values": " ".join(map(str, values))} for name, values in found.items()]
 
 
-def test_a_healthy_plant_stays_quiet_and_a_broken_sensor_fires(tmp_path):
+def test_a_healthy_plant_stays_quiet_and_sets_that_go_wrong_fire(tmp_path):
     promtool = program("promtool")
-    model, healthy = train(tep.training_runs(), n_trees=32), tep.evaluation_runs()
-    values = healthy.values.copy()
-    values[healthy.times > np.median(healthy.times), tep.SENSORS.index("xmeas_7")] = 0
-    tables = {"healthy": healthy, "broken": replace(healthy, values=values)}
+    healthy = backtest(train(tep.training_runs(), n_trees=32), tep.evaluation_runs(), label_delay=DELAY)
+    # From halfway on, each label names another class than the sets were made for.
+    is_late = healthy.table.times > np.median(healthy.table.times)
+    runs = {
+        "healthy": healthy,
+        "broken": replace(healthy, truth=(healthy.truth + is_late) % len(healthy.classes)),
+    }
     fired = 'max by (job) (max_over_time(ALERTS{{alertname=~"{}", alertstate="firing"}}[{}]))'.format
     broken = [{"labels": '{job="broken"}', "value": 1}]
     test = {
         "interval": f"{STEP_MINUTES}m",
-        "input_series": [
-            each
-            for job, table in tables.items()
-            for each in series(job, backtest(model, table, label_delay=DELAY))
-        ],
+        "input_series": [each for job, run in runs.items() for each in series(job, run)],
         "promql_expr_test": [
             {"expr": fired("Hccp.*AboveEpsilon", "24h"), "eval_time": "24h", "exp_samples": []},
             {"expr": fired("HccpErrorAboveEpsilon", "3h"), "eval_time": "27h", "exp_samples": broken},
