@@ -47,7 +47,7 @@ _PARAMETERS = {
     **{"credit_an_epsilon": 400.0, "least_threshold": 0.02, "least_shared": 0.4, "most_threshold": 2.0},
     **{"doubt_limit": 4.0, "novelty_limit": 5.0, "alarm_limit": 4.5, "doubt_span": 8.0, "most_doubt": 4.0},
     **{"calm": 0.6, "off_delay": 24, "first_hold": 4, "longest_hold": 64},
-    **{"steady": 60, "abrupt": 20, "stirred": 2.0, "loud": 3.0},
+    **{"steady": 60, "abrupt": 20, "stirred": 2.0, "loud": 3.8},
     **{"plainly_abnormal": 5.0, "least_closeness": 0.25, "closeness_a_novelty": 0.15},
     **{"enough_closeness": 0.43, "wild_novelty": 20.0, "unknown_at": 6_000},
     **{"usual_novelty": 3.0, "stale_block": 100},

@@ -73,12 +73,12 @@ class Parameters:
 
     # Calibration. See `live/calibration.py` and `live/steering.py`.
     window: int = 4_000
-    caution: float = 1.3
+    caution: float = 1.2
     few: float = 20.0
     episode_worth: float = 1.0
     label_worth: float = 0.15
     trial: float = 400.0
-    enough_episodes: int = 0
+    enough_episodes: int = 3
     debt: float = 100.0
     debt_an_epsilon: float = 2_000.0
     credit_an_epsilon: float = 400.0
@@ -99,7 +99,7 @@ class Parameters:
     steady: int = 60  # ticks for which an incident must have stood still before another can be told from it
     abrupt: int = 20  # ticks within which a sensor must go from under `stirred` to `loud` to tell of one
     stirred: float = 2.0
-    loud: float = 3.0
+    loud: float = 3.8
 
     # A sample fits no known fault when it is plainly abnormal and yet not close to its nearest one.
     plainly_abnormal: float = 5.0

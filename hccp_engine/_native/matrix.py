@@ -8,6 +8,8 @@ from hccp_engine._native.simd import FLOAT_LANES, TILE_ROWS, TILE_VECTORS, many_
 
 Floats = NDArray[np.float32]
 
+_SUMS = 64
+
 
 @kernel
 def multiply(left: Floats, right: Floats, out: Floats) -> None:
@@ -29,3 +31,19 @@ def multiply(left: Floats, right: Floats, out: Floats) -> None:
         for row in range(rows):
             for column in range(0, width, TILE_VECTORS * FLOAT_LANES):
                 one_row_times(left, right, out, row, column)
+
+
+@kernel
+def dot(left: Floats, right: Floats) -> np.float32:
+    """The terms are dealt in turn to `_SUMS` sums, which lets the processor add many at once."""
+    sums, whole = np.zeros(_SUMS, np.float32), len(left) // _SUMS * _SUMS
+    for start in range(0, whole, _SUMS):
+        a, b = left[start : start + _SUMS], right[start : start + _SUMS]
+        for i in range(_SUMS):
+            sums[i] += a[i] * b[i]
+    for i in range(len(left) - whole):
+        sums[i] += left[whole + i] * right[whole + i]
+    total = np.float32(0)
+    for each in sums:
+        total += each
+    return total

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from hccp_engine._native.hashing import mix
 from hccp_engine._native.jit import kernel
-from hccp_engine._native.matrix import Floats
+from hccp_engine._native.matrix import Floats, dot
 
 BLOCKS = 4
 LARGEST_Z = 1e4
+_MOST_SOLVED, _SWEEPS = 96, 6  # An exact solve costs the cube of the number of blanks.
 
 
 class Baseline(NamedTuple):
@@ -82,6 +83,9 @@ def fill(baseline: Baseline, context: Floats, missing: NDArray[np.int64]) -> Non
     for place in missing:
         context[place] = 0
     donor, m = _donor(baseline, context), len(missing)
+    if m > _MOST_SOLVED:
+        _relax(precision, donor, context, missing)
+        return
     lower, x = np.zeros((m, m)), np.zeros(m)
     for i in range(m):  # Cholesky, and the first of its two solves
         row = precision[missing[i]]
@@ -101,3 +105,15 @@ def fill(baseline: Baseline, context: Floats, missing: NDArray[np.int64]) -> Non
         for k in range(i):
             x[k] -= lower[i, k] * x[i]
         context[missing[i]] = min(max(x[i], -LARGEST_Z), LARGEST_Z)
+
+
+@kernel
+def _relax(precision: Floats, donor: Floats, context: Floats, missing: NDArray[np.int64]) -> None:
+    """`fill` by a few sweeps of Gauss and Seidel's iteration, starting from the donor's own values."""
+    difference = context - donor
+    difference[missing] = 0
+    for _ in range(_SWEEPS):
+        for place in missing:
+            difference[place] -= dot(precision[place], difference) / precision[place, place]
+    for place in missing:
+        context[place] = min(max(donor[place] + difference[place], -LARGEST_Z), LARGEST_Z)

@@ -63,18 +63,18 @@ class HeldOut:
             novelty_limit=p.novelty_limit if len(history.classes) > 1 else _LONE_NOVELTY_LIMIT,
             usual_novelty=max(float(np.quantile(novelty, 0.95)), p.usual_novelty),
         )
-        found, false, share = np.array(
+        found, _, troubled, share = np.array(
             [self._play(replace(p, doubt_limit=each), 1) for each in _DOUBT_LIMITS]
         ).T
-        merit = gaussian_filter1d(found - false - 0.5 * found.max() * share, 1.5, mode="nearest")
+        merit = gaussian_filter1d(found - troubled - 0.5 * found.max() * share, 1.5, mode="nearest")
         return replace(p, doubt_limit=float(_DOUBT_LIMITS[(merit + 0.1 * np.arange(len(merit))).argmax()]))
 
     def normal_running(self, p: Parameters) -> HeldOutNormal:
         false = np.array([self._play(p, level)[1] for level in LEVELS], np.int64)
         return HeldOutNormal(false, float((self._history.labels == 0).sum() * p.interval / DAY))
 
-    def _play(self, p: Parameters, level: float) -> tuple[int, int, float]:
-        """The faults found, the false incidents, and the share of normal running under one."""
+    def _play(self, p: Parameters, level: float) -> tuple[int, int, int, float]:
+        """The faults found, the false incidents, the episodes with one, and the share of normal under one."""
         history, n = self._history, len(self._roles)
         signs = read_signs(p, level, self.scored, name_codes(history.classes), self._roles)
         watches = np.zeros(history.sources[-1] + 1, WATCH)
@@ -88,4 +88,10 @@ class HeldOut:
             openings[history.labels[openings] > 0]
         ]
         normal = history.labels == 0
-        return len(np.unique(faults)), int(normal[openings].sum()), float((opened > ended)[normal].mean())
+        false = history.episodes[openings[normal[openings]]]
+        return (
+            len(np.unique(faults)),
+            len(false),
+            len(np.unique(false)),
+            float((opened > ended)[normal].mean()),
+        )

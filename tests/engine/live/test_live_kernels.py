@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from support.plants import campaign, plant_model, score
 
-from hccp_engine import Monitor
+from hccp_engine import Monitor, Table, train
 from hccp_engine._native.matrix import multiply
 from hccp_engine.features import smoothing, trends
+from hccp_engine.features.baseline import fill
 from hccp_engine.features.channels import RANK, channels
 from hccp_engine.features.clock import CONTINUE, RESTART
 from hccp_engine.features.context import contexts
@@ -57,6 +58,20 @@ def test_missing_readings_leave_the_residuals_of_a_donor():
     baseline, context = plant_model().features.baseline, contexts_of(values)[-1]
     rows = baseline.precision[[1, 4, 8 + 6]]
     assert np.abs(baseline.donors @ rows.T - rows @ context).max(axis=1).min() < 1e-3
+
+
+def test_many_missing_readings_are_filled_in_nearly_as_an_exact_solve_would():
+    random = np.random.default_rng(0)
+    mixing, d = random.normal(size=(5, 80)), 80
+    values = random.normal(size=(2_000, 5)) @ mixing + 0.5 * random.normal(size=(2_000, d))
+    names, labels = tuple(map(str, range(d))), ["normal"] * 2_000
+    baseline = train(
+        Table(names, ["a"] * 2_000, 1_000 * np.arange(2_000), values, labels), n_trees=1
+    ).features.baseline
+    context, missing = baseline.donors[3].copy(), np.flatnonzero(random.random(3 * d) < 0.48)
+    truth = context.copy()
+    fill(baseline, context, missing)
+    assert len(missing) > 96 and np.std((context - truth)[missing]) < 0.5
 
 
 def test_channels_are_residuals_directions_and_gaussian_likelihoods():
