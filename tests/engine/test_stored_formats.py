@@ -1,4 +1,4 @@
-"""What an earlier release stored must open. The files in `format_1` are never made again."""
+"""What an earlier release stored must open. The files in `format_1` and `format_2` are never made again."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import pytest
 from hccp_engine import Answers, Monitor, load_model, save_model
 from hccp_engine.examples import Examples
 from hccp_engine.io.packing import VERSIONS
+from hccp_engine.training.retrain import history_of
 
 FOLDER = Path(__file__).with_name("format_1")
 
@@ -52,3 +53,19 @@ def test_a_model_keeps_the_id_of_its_file_when_the_format_moves_on(monkeypatch, 
     save_model(model, tmp_path / "again")
     assert model.id == stored[len(b"HCCP-MODEL\n") :].hex()[:12]
     assert (tmp_path / "again").read_bytes() == stored
+
+
+def test_a_monitor_carries_on_from_format_2():
+    folder = FOLDER.with_name("format_2")
+    monitor = Monitor(load_model(folder / "model"))
+    monitor.load_calibration((folder / "calibration").read_bytes())
+    states = monitor.new_states()
+    states.load((folder / "states").read_bytes())
+    assert {event.kind for event in states.open_incidents()} == {"process", "sensor"}
+    stored = Answers.from_bytes((folder / "answers").read_bytes())
+    answers = monitor.score(stored.sources, stored.times, stored.values, states)
+    assert np.array_equal(answers.p_values, stored.p_values) and np.array_equal(answers.sets, stored.sets)
+    size = monitor.calibration_size
+    monitor.apply(Examples.from_bytes((folder / "examples").read_bytes()))
+    assert monitor.calibration_size == size + len(stored)
+    assert len(history_of(monitor.model)) == 300
