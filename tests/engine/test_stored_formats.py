@@ -61,7 +61,7 @@ def test_a_monitor_carries_on_from_format_2():
     monitor.load_calibration((folder / "calibration").read_bytes())
     states = monitor.new_states()
     states.load((folder / "states").read_bytes())
-    assert {event.kind for event in states.open_incidents()} == {"process", "sensor"}
+    assert [event.sensors[0].direction for event in states.open_incidents()] == ["dead"]
     stored = Answers.from_bytes((folder / "answers").read_bytes())
     answers = monitor.score(stored.sources, stored.times, stored.values, states)
     assert np.array_equal(answers.p_values, stored.p_values) and np.array_equal(answers.sets, stored.sets)
