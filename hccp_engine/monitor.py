@@ -224,9 +224,8 @@ class Monitor:
         profiles = learned.neighbours.profiles()
         usual = profiles[0][0], profiles[1][0]
         confirmed = learned.confirmed.likeness(sources, leaves, signatures, usual, recent)
-        scored = weigh(
-            p, learned.neighbours.closeness(leaves, slots), profiles, signatures, recent, confirmed
-        )
+        closeness = learned.neighbours.closeness(leaves, slots)
+        scored = weigh(p, closeness, profiles, signatures, recent, confirmed, len(model.classes))
         scores = nonconformity(p.record, scored.shares, self.guarantee == "per-class")
         keys, taus = sample_keys(model.seed, name_codes(sources), states.ages(slots, times))
         p_values = learned.calibration.p_values(scores, leaves, taus)

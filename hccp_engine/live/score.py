@@ -48,9 +48,14 @@ def weigh(
     signatures: Signatures,
     recent: int,
     confirmed: Likeness,
+    trained: int,
 ) -> Scored:
-    """From each class's closeness and profile. `recent` is the number of a signature's recent columns."""
-    return Scored(*_weigh(p.record, closeness[0], closeness[1], *profiles, signatures, recent, *confirmed))
+    """From each class's closeness and profile.
+
+    `recent` is the number of a signature's recent columns, and the forest was grown on `trained` classes.
+    """
+    of_all, of_trained = closeness
+    return Scored(*_weigh(p.record, of_all, of_trained, *profiles, signatures, recent, *confirmed, trained))
 
 
 @kernel
@@ -65,6 +70,7 @@ def _weigh(
     own_closeness: Matrix,
     own_novelty: Matrix,
     own_surprise: Matrix,
+    trained: int,
 ) -> tuple[Matrix, NDArray[np.int64], Matrix, Matrix, Matrix, Matrix, Matrix]:
     n, n_classes = closeness.shape
     shares, faults, nearest = np.empty((n, n_classes)), np.zeros(n, np.int64), np.zeros(n)
@@ -101,6 +107,12 @@ def _weigh(
             + p.surprise_cost * max(furthest - p.free_surprise, 0)
         )
         share[0], penalties[row] = share[0] / penalty, _logarithm(penalty)
+        # No tree parts a class that labels brought from normal running, so its range has to.
+        for label in range(trained, n_classes):
+            outside = novelty(p, signature[:recent], means[label], deviations[label])
+            share[label] /= (
+                1 + p.novelty_cost * max(outside - max(of_normal[row], p.free_novelty / 2), 0) ** 2
+            )
         for label in range(n_classes):
             share[label] /= total
     return shares, faults, nearest, of_normal, of_fault, doubts, penalties

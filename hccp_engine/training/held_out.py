@@ -44,7 +44,8 @@ class HeldOut:
                         neighbours.closeness(forest.leaves(matrix[rows])),
                         neighbours.profiles(),
                     )
-                    scored = weigh(p, closeness, profiles, signatures[rows], recent, Likeness.none(len(rows)))
+                    unconfirmed, classes = Likeness.none(len(rows)), len(profiles[0])
+                    scored = weigh(p, closeness, profiles, signatures[rows], recent, unconfirmed, classes)
                     for column, values in zip(self.scored, scored, strict=True):
                         column[part.start + rows] = values
 

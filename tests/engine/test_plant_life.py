@@ -119,6 +119,19 @@ def test_a_lasting_new_state_is_accepted_as_normal_and_faults_are_still_found(st
     assert [event.time >= table.times[1_200] for event in rest.incidents if event.event == "opened"][-1]
 
 
+def test_a_class_that_labels_bring_leaves_healthy_samples_normal_and_is_known_next_time():
+    """Among many sensors, few trees look at the one that the fault moves."""
+    values, labels = np.random.default_rng(0).normal(size=(2_740, 100)), np.full(2_740, "normal", object)
+    for rows in (slice(2_300, 2_320), slice(2_720, None)):
+        values[rows, 0], labels[rows] = values[rows, 0] + 8, "leak"
+    sensors, sources = tuple(f"s{n}" for n in range(100)), np.full(len(labels), "unit", object)
+    table = Table(sensors, sources, STEP * np.arange(len(labels)), values, labels)
+    monitor = Monitor(train(table.take(np.arange(2_000)), n_trees=48))
+    monitor.learn(answers_to(monitor, table.take(np.arange(2_000, 2_320))), labels[2_000:2_320])
+    rest = answers_to(monitor, table.take(np.arange(2_320, len(table))))
+    assert (rest.status[100:400] == NORMAL).mean() > 0.8 and rest.sets[403:, 1].all()
+
+
 def test_a_fault_on_top_of_an_accepted_state_is_found():
     monitor, table = Monitor(one_pump()), live([("normal", 100), ("hot", 700), ("hot+bearing", 100)])
     monitor.learn(answers_to(monitor, table.take(np.arange(600))), ["normal"] * 600)
