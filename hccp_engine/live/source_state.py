@@ -175,7 +175,8 @@ class SourceStates:
             self._watches = grown(self._watches, size + more, 0)
             self._free = list(reversed(range(size, size + more)))
         slot = self._slots[name] = self._free.pop()
-        for array, blank in zip(self._look_back, self._blank, strict=True):
+        pairs: Iterable[tuple[Any, Any]] = zip(self._look_back, self._blank, strict=True)
+        for array, blank in pairs:
             array[slot] = blank[0]
         self._watches[slot] = 0
         self._model.features.recognise(name, self._look_back, slot)
