@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	$(BIN)/hccp demo
 
 test: $(INSTALLED)-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 chaos: $(INSTALLED)-dev
 	$(BIN)/pytest -m chaos -s

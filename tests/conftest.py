@@ -1,4 +1,4 @@
-"""One real broker for the whole run, and topics of its own for each test.
+"""One real broker for each process of the run, and topics of its own for each test.
 
 HCCP_TEST_BROKER chooses the broker: `docker`, `local`, or the `host:port` of one that is running. By default
 it is a container where a Docker engine answers, and otherwise the local broker. Tests never skip.

@@ -304,7 +304,8 @@ def test_damaged_files_are_read_or_refused_within_caps_on_memory_and_time(tmp_pa
     frame.write_parquet(tmp_path / "a.parquet")
     frame.write_excel(tmp_path / "a.xlsx")
     command = [sys.executable, fuzz_reader.__file__, "0", str(count), *files, *sorted(tmp_path.glob("a.*"))]
-    result = subprocess.run(command, capture_output=True, text=True)
+    # A process inherits its parent's peak memory, so a shell stands between the two.
+    result = subprocess.run(["sh", "-c", '"$@"; exit', "sh", *command], capture_output=True, text=True)
     last = result.stdout.splitlines()[-1]
     assert result.returncode == 0, f"case {last}: {result.stderr}"
     assert count / 10 < int(last.split()[1]) < count
