@@ -48,13 +48,15 @@ tests:
               summary: "No member keeps the board, so the console is out of date and actions wait."
               runbook: HccpNoDesk
 
-  - name: spot checks alert only once their whole interval is above epsilon
+  - name: spot checks alert only once there are ten, and their whole interval is above epsilon
     interval: 1m
     input_series:
       - {series: 'hccp_epsilon{job="hccp", instance="a"}', values: 0.05x10}
       - {series: 'hccp_spot_check_error_rate{job="hccp", instance="a", bound="estimate"}', values: 0.2x10}
-      - {series: 'hccp_spot_check_error_rate{job="hccp", instance="a", bound="low"}', values: 0.04x4 0.08x5}
+      - {series: 'hccp_spot_check_error_rate{job="hccp", instance="a", bound="low"}', values: 0.21x1 0.04x2 0.08x5}
+      - {series: 'hccp_spot_checks{job="hccp", instance="a", state="answered"}', values: 1x1 10x8}
     alert_rule_test:
+      - {alertname: HccpSpotChecksAboveEpsilon, eval_time: 1m, exp_alerts: []}
       - {alertname: HccpSpotChecksAboveEpsilon, eval_time: 3m, exp_alerts: []}
       - alertname: HccpSpotChecksAboveEpsilon
         eval_time: 8m

@@ -60,8 +60,11 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the sets for this class miss it."
           runbook: HccpClassErrorAboveEpsilon
 
+      # The interval is an approximation, by which one unlucky check among the first few would be enough.
       - alert: HccpSpotChecksAboveEpsilon
-        expr: max by (job) (hccp_spot_check_error_rate{bound="low"}) > job:hccp_epsilon:max
+        expr: |
+          max by (job) (hccp_spot_check_error_rate{bound="low"}) > job:hccp_epsilon:max
+          and max by (job) (hccp_spot_checks{state="answered"}) >= 10
         labels: {severity: warning, audience: model}
         annotations:
           summary: By spot checks, at least {{ $value | humanizePercentage }} of sets miss the true class.
