@@ -3,7 +3,6 @@
 import pickle
 import time
 from itertools import product
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,10 @@ from benchmarks.classifier import BATCH, time_calls
 from benchmarks.timing import batches, duration, median_seconds, one_core, print_table, seconds
 from benchmarks.workbench import Workbench
 from hccp_bus.codecs import codec
-from hccp_bus.codecs.batches import SampleDecoder, encode_alarms
+from hccp_bus.codecs.alarms import encode_alarms
+from hccp_bus.codecs.samples import SampleDecoder
+from hccp_bus.columns import Fetched, Records
+from hccp_bus.messages import Sample
 from hccp_engine import Answers, HCCPClassifier, Monitor, Table, train
 
 _USUAL: dict[str, Any] = {"sensors": 52, "classes": 22}
@@ -156,20 +158,14 @@ def _time_messages(answers: Answers, sensors: tuple[str, ...]) -> list[float]:
     formats: Any = ("msgpack", "json")
     times = []
     for format, as_map in product(formats, (False, True)):
-        records = [
-            SimpleNamespace(
-                key=source.encode(),
-                value=codec.encode(
-                    {
-                        "source": source,
-                        "time": 0,
-                        "values": dict(zip(sensors, row, strict=True)) if as_map else row,
-                    },
-                    format,
-                ),
-            )
-            for source, row in zip(answers.sources, answers.values.round(4).tolist(), strict=True)
+        rows = answers.values.round(4).tolist()
+        samples = [
+            Sample(source, 1_767_225_600_000, dict(zip(sensors, row, strict=True)) if as_map else row)
+            for source, row in zip(answers.sources, rows, strict=True)
         ]
+        records = Records.of(
+            Fetched("", 0, 0, 0, each.source.encode(), codec.encode(each, format)) for each in samples
+        )
         times.append(median_seconds(SampleDecoder(sensors, format).decode, [records] * 6))
     for format in formats:
         times.append(median_seconds(lambda each: encode_alarms(answers, sensors, 0, each), [format] * 6))

@@ -1,7 +1,5 @@
 """From a partition's waiting records to alarms, incidents and rejections."""
 
-from typing import Any
-
 import numpy as np
 
 from consumers.clock import Clock
@@ -12,7 +10,9 @@ from consumers.state.replica import Replica
 from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Claimed, Horizon
 from hccp_bus.codecs import codec
-from hccp_bus.codecs.batches import SampleDecoder, Samples, encode_alarms
+from hccp_bus.codecs.alarms import encode_alarms
+from hccp_bus.codecs.samples import SampleDecoder, Samples
+from hccp_bus.columns import Records
 from hccp_bus.errors import Unreadable
 from hccp_bus.settings import Format
 from hccp_bus.topics import ALARMS, INCIDENTS, SENSORS
@@ -37,17 +37,17 @@ class Scorer:
         for row, why in samples.rejected:
             if row < count:
                 outbox.reject(SENSORS, records[row], why)
-        if admitted := self._admit(outbox, owned, records[:count], samples):
-            chosen = slice(None) if len(admitted) == len(samples) else admitted
+        refused = self._admit(outbox, owned, records[:count], samples)
+        is_whole = count == len(records) and not refused
+        chosen = slice(None) if is_whole else np.delete(np.flatnonzero(samples.rows < count), refused)
+        if len(rows := samples.rows[chosen]):
             answers = owned.shard.score(
-                samples.sources[chosen].tolist(), samples.times[chosen], samples.values[chosen]
+                samples.sources[chosen], samples.times[chosen], samples.values[chosen]
             )
-            if len(admitted) < len(records):
-                records = [records[row] for row in samples.rows[chosen].tolist()]
-            self._write(outbox, owned, records, answers, position)
+            self._write(outbox, owned, records[rows], answers, position)
         return count
 
-    def _meet(self, outbox: StateOutbox, owned: Owned, records: list[Any], samples: Samples) -> int:
+    def _meet(self, outbox: StateOutbox, owned: Owned, records: Records, samples: Samples) -> int:
         """Start the sources that the ledger gives to this partition, and claim the other new ones.
 
         Returns the place of the first record that must wait.
@@ -75,30 +75,30 @@ class Scorer:
         outbox.share_all(claims.items(), lambda items: Claimed(shard.number, dict(items)))
         return count
 
-    def _admit(self, outbox: StateOutbox, owned: Owned, records: list[Any], samples: Samples) -> list[int]:
-        """The indices of the samples to score. The others are rejected."""
+    def _admit(self, outbox: StateOutbox, owned: Owned, records: Records, samples: Samples) -> list[int]:
+        """The indices of the samples that are rejected."""
         count = int(np.searchsorted(samples.rows, len(records)))
         admission = owned.shard.admit(samples.sources[:count].tolist(), samples.times[:count].tolist())
         for index, why in admission.refused:
-            outbox.reject(SENSORS, records[samples.rows[index]], why or Unreadable("limit", _TOO_MANY))
+            outbox.reject(SENSORS, records[int(samples.rows[index])], why or Unreadable("limit", _TOO_MANY))
         owned.joiner.tidier.unbridge(outbox, admission.out_of_order)
         # A first sample from the future must not make labels for the present look too old.
         now, known = self._clock.now() * 1000, self._replica.ledger.oldest
         oldest = [(name, time) for name, time in admission.oldest.items() if time <= now or name in known]
         outbox.share_all(oldest, lambda items: Horizon(dict(items)), awaited=False)
-        return admission.admitted
+        return [index for index, _ in admission.refused]
 
     def _write(
-        self, outbox: StateOutbox, owned: Owned, records: list[Any], answers: Answers, position: int
+        self, outbox: StateOutbox, owned: Owned, records: Records, answers: Answers, position: int
     ) -> None:
         alarms = encode_alarms(answers, self._replica.sensors, position, self._format)
-        outbox.send_many(ALARMS, zip(answers.sources.tolist(), alarms, strict=True))
+        outbox.send_many(ALARMS, answers.sources.tolist(), alarms)
         for event in answers.incidents:
             outbox.send(
                 INCIDENTS, key=event.source.encode(), value=codec.encode_incident(event, self._format)
             )
-        owned.shard.write_answers(outbox, answers, [record.offset for record in records], position)
-        sent = np.array([record.timestamp for record in records]) / 1000
+        owned.shard.write_answers(outbox, answers, records.offsets, position)
+        sent = records.timestamps / 1000
 
         def count() -> None:
             self._metrics.count_answers(answers)

@@ -16,8 +16,12 @@ from consumers.options import Options
 from consumers.pacer import Pacer
 from consumers.startup import Startup
 from consumers.storage.connection import Connection
-from hccp_bus._kafka_python import record_batch
-from hccp_bus.settings import Settings
+from hccp_bus._kafka_python import bulk_send, record_batch
+from hccp_bus.codecs.alarms import encode_alarms
+from hccp_bus.codecs.samples import SampleDecoder
+from hccp_bus.columns import NO_RECORDS
+from hccp_bus.settings import Format, Settings
+from hccp_engine.answers import Issued
 from hccp_engine.model import Model
 from hccp_engine.monitor import Monitor
 
@@ -46,7 +50,7 @@ def run(
     metrics.stalled.set_function(health.watchdog.seconds)
     for caution in model.cautions(options.epsilon, options.false_incidents):
         log.warning("%s", caution)
-    _warm_up(monitor)
+    _warm_up(monitor, bus.format)
     del monitor
     process = Process(
         model=model,
@@ -70,10 +74,14 @@ def run(
     keep_running(connect, health, stop, on_failure, clock)
 
 
-def _warm_up(monitor: Monitor) -> None:
+def _warm_up(monitor: Monitor, format: Format) -> None:
     """Load or compile the kernels before the group starts to wait for this member."""
     model, sources, times = monitor.model, ["warm-up"] * 2, np.arange(4) * max(monitor.model.interval, 1)
     answers = monitor.score(sources, times[:2], np.zeros((2, len(model.sensors))))
     monitor.learn(answers, [model.normal] * 2)
     monitor.score(sources, times[2:], answers.values)
+    Issued.from_bytes(answers.to_bytes())
+    SampleDecoder(model.sensors, format).decode(NO_RECORDS)
+    encode_alarms(answers, model.sensors, 0, format)
     record_batch.warm_up()
+    bulk_send.warm_up()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Self
 
 from kafka import TopicPartition
@@ -44,6 +45,7 @@ class Cursor:
             speed_up(self._consumer)
         else:
             fetch_ahead(self._consumer)
+        self._bulk = bulk
         self._positions: dict[TopicPartition, int] = {}
 
     def close(self) -> None:
@@ -78,6 +80,8 @@ class Cursor:
                 self._consumer.seek(partition, offset)
         self._positions = dict.fromkeys(offsets, -1)  # in case the poll fails
         fetched = self._consumer.poll(seconds * 1000)
+        if self._bulk:
+            fetched = {partition: list(chain.from_iterable(parts)) for partition, parts in fetched.items()}
         for partition, offset in offsets.items():
             position = self._consumer.position(partition, timeout_ms=0)
             if position is None:

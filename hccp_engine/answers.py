@@ -1,7 +1,7 @@
 """What a monitor says about a batch of samples, and what it needs back when they are labelled."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,22 +9,12 @@ from numpy.typing import NDArray
 from hccp_engine import format_1
 from hccp_engine.evidence import Evidence
 from hccp_engine.incidents.events import IncidentEvent
+from hccp_engine.io.decimals import pack_readings, unpack_readings
+from hccp_engine.io.numbered import numbered
 from hccp_engine.io.packing import pack, require, unpacked
 
 STATUSES = ("normal", "fault", "uncertain", "unknown", "off")
 NORMAL, FAULT, UNCERTAIN, UNKNOWN, OFF = range(len(STATUSES))
-
-_COLUMNS = (
-    "sources",
-    "times",
-    "values",
-    "p_values",
-    "sets",
-    "prediction",
-    "confidence",
-    "credibility",
-    "status",
-)
 
 
 def missed(sets: NDArray[np.bool_], truth: NDArray[np.integer]) -> NDArray[np.bool_]:
@@ -33,36 +23,29 @@ def missed(sets: NDArray[np.bool_], truth: NDArray[np.integer]) -> NDArray[np.bo
 
 
 @dataclass(frozen=True)
-class Answers:
-    """Columns, with a row a sample.
+class Issued:
+    """What must be kept of some answers, to learn from their labels and to rebuild their sources' state.
 
     Attributes:
         model: the id of the model that answered.
-        classes: the names of the columns of `p_values` and `sets`.
-        normal: the class that means normal running.
+        classes: the names of the columns of `sets`.
         thresholds: (classes,) what a p-value had to exceed.
-        p_values: (rows, classes)
         sets: (rows, classes) whether each class is in the prediction set.
-        prediction: the best single class, as an index in `classes`.
-        confidence, credibility: 1 − the second highest p-value, and the highest.
         status: an index in `STATUSES`.
         evidence: the monitor's own columns.
         incidents: the events that these samples raised.
     """
 
+    COLUMNS: ClassVar[tuple[str, ...]] = ("sources", "times", "values", "sets", "status")
+
     model: str
     classes: tuple[str, ...]
-    normal: str
     epsilon: float
     thresholds: NDArray[np.float64]
     sources: NDArray[np.object_]
     times: NDArray[np.int64]
     values: NDArray[np.float64]
-    p_values: NDArray[np.float64]
     sets: NDArray[np.bool_]
-    prediction: NDArray[np.intp]
-    confidence: NDArray[np.float64]
-    credibility: NDArray[np.float64]
     status: NDArray[np.int8]
     evidence: Evidence
     incidents: tuple[IncidentEvent, ...]
@@ -70,28 +53,67 @@ class Answers:
     def __len__(self) -> int:
         return len(self.times)
 
-    def take(self, rows: Any) -> "Answers":
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in (*map(vars(self).__getitem__, self.COLUMNS), *self.evidence))
+
+    def take(self, rows: Any) -> Self:
         """The rows given by indices, a mask or a slice, with their incident events."""
-        columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
-        kept = set(zip(columns["sources"], columns["times"].tolist(), strict=True)) if self.incidents else ()
-        return replace(
-            self,
-            **columns,
-            evidence=self.evidence.take(rows),
-            incidents=tuple(event for event in self.incidents if (event.source, event.time) in kept),
-        )
+        columns = {name: getattr(self, name)[rows] for name in self.COLUMNS}
+        events = self.incidents
+        if events:
+            likely = np.isin(columns["times"], [event.time for event in events])
+            kept = set(zip(columns["sources"][likely], columns["times"][likely].tolist(), strict=True))
+            events = tuple(event for event in events if (event.source, event.time) in kept)
+        return replace(self, **columns, evidence=self.evidence.take(rows), incidents=events)
 
     def to_bytes(self) -> bytes:
-        nested = {"evidence": self.evidence._asdict(), "incidents": list(map(asdict, self.incidents))}
-        return pack("answers", vars(self) | nested)
+        """Of `Answers` too it keeps only what `Issued` has."""
+        names, numbers = numbered(self.sources)
+        content = {name: vars(self)[name] for name in ("model", "classes", "epsilon", "thresholds", "status")}
+        content |= {
+            "sources": [names, numbers.astype(np.min_scalar_type(len(names)))],
+            "times": np.diff(self.times, prepend=0),
+            "values": pack_readings(self.values),
+            "sets": np.packbits(self.sets, axis=1),
+            "evidence": self.evidence.to_dict(),
+            "incidents": list(map(asdict, self.incidents)),
+        }
+        return pack("answers", content)
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Answers":
+    @staticmethod
+    def from_bytes(data: bytes) -> "Issued":
         with unpacked("answers", data, format_1.answers) as fields:
-            fields["evidence"] = Evidence.checked(fields["evidence"])
-            fields["classes"] = tuple(fields["classes"])
-            fields["sources"] = np.array(fields["sources"], object)
-            fields["incidents"] = tuple(map(IncidentEvent.from_dict, fields["incidents"]))
-            columns = [*(fields[name] for name in _COLUMNS), *fields["evidence"]]
+            (names, numbers), classes = fields["sources"], tuple(fields["classes"])
+            fields.update(
+                classes=classes,
+                sources=np.array(names, object)[numbers],
+                times=fields["times"].cumsum(dtype=np.int64),
+                values=unpack_readings(fields["values"], len(numbers)),
+                sets=np.unpackbits(fields["sets"], axis=1, count=len(classes)).view(np.bool_),
+                evidence=Evidence.from_dict(fields["evidence"]),
+                incidents=tuple(map(IncidentEvent.from_dict, fields["incidents"])),
+            )
+            columns = [*(fields[name] for name in Issued.COLUMNS), *fields["evidence"]]
             require(len(set(map(len, columns))) == 1, "columns of unequal length")
-            return cls(**fields)
+            return Issued(**fields)
+
+
+@dataclass(frozen=True)
+class Answers(Issued):
+    """Columns, with a row a sample.
+
+    Attributes:
+        normal: the class that means normal running.
+        p_values: (rows, classes)
+        prediction: the best single class, as an index in `classes`.
+        confidence, credibility: 1 − the second highest p-value, and the highest.
+    """
+
+    COLUMNS = (*Issued.COLUMNS, "p_values", "prediction", "confidence", "credibility")
+
+    normal: str
+    p_values: NDArray[np.float64]
+    prediction: NDArray[np.intp]
+    confidence: NDArray[np.float64]
+    credibility: NDArray[np.float64]

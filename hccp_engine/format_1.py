@@ -13,6 +13,8 @@ from hccp_engine._native.hashing import name_code
 from hccp_engine.evidence import COUNTS, IGNORED
 from hccp_engine.features.health import NEVER
 from hccp_engine.incidents.budget import LEVELS
+from hccp_engine.io.decimals import pack_readings
+from hccp_engine.io.packing import require
 from hccp_engine.live.steering import most_debt
 from hccp_engine.parameters import Parameters
 
@@ -127,11 +129,19 @@ def answers(fields: Content) -> None:
     usable, doubts = old["alerts"] != _UNREADABLE, _DOUBTS[old["alerts"]]
     signs = {"role": np.where(usable, COUNTS, IGNORED), "doubt": doubts, "alarm": doubts}
     fields["evidence"] = {name: old[name] for name in ("scores", "leaves", "signatures")} | {
+        "leaf_bytes": old["leaves"].itemsize,
+        "candidates": np.ones(len(usable), np.bool_),
         "usable": usable,
         "picked": np.array([name_code(str(time)) % 3 == 0 for time in fields["times"].tolist()], np.bool_),
         "signs": signs | {"fault": old["faults"], "misfit": old["misfits"]},
         **_no_budget(len(usable)),
     }
+    for name in ("normal", "p_values", "prediction", "confidence", "credibility"):  # The alarms have these.
+        del fields[name]
+    fields["sources"] = [fields["sources"], np.arange(len(usable))]
+    fields["times"], fields["sets"] = np.diff(fields["times"], prepend=0), np.packbits(fields["sets"], axis=1)
+    require(fields["values"].ndim == 2, "values")
+    fields["values"] = pack_readings(np.asarray(fields["values"], np.float64))
 
 
 def examples(fields: Content) -> None:

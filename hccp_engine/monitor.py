@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hccp_engine._native.hashing import name_codes, sample_keys
 from hccp_engine._native.jit import kernel
-from hccp_engine.answers import FAULT, NORMAL, OFF, UNCERTAIN, UNKNOWN, Answers, missed
+from hccp_engine.answers import FAULT, NORMAL, OFF, UNCERTAIN, UNKNOWN, Answers, Issued, missed
 from hccp_engine.errors import InputError
 from hccp_engine.evidence import QUIET, Evidence
 from hccp_engine.examples import Examples
@@ -135,7 +135,7 @@ class Monitor:
             incidents=tuple(events),
         )
 
-    def learn(self, answers: Answers, labels: Names, *, spot_check: bool = False) -> None:
+    def learn(self, answers: Issued, labels: Names, *, spot_check: bool = False) -> None:
         """Take in the true class of each sample answered that has one. A new name becomes a class.
 
         `spot_check` says that these samples were drawn at random, whatever their answers.
@@ -152,7 +152,7 @@ class Monitor:
         self.apply(self.examples(answers, names, spot_checks=spot_check))
 
     def examples(
-        self, answers: Answers, labels: Names, *, issued: bool = True, spot_checks: ArrayLike = False
+        self, answers: Issued, labels: Names, *, issued: bool = True, spot_checks: ArrayLike = False
     ) -> Examples:
         """What `apply` needs of labelled answers. Answers that were never `issued` only become neighbours."""
         if answers.model != self.model.id:
@@ -170,7 +170,7 @@ class Monitor:
         doubted = np.maximum(evidence.signs["doubt"], evidence.signs["alarm"]) > p.calm
         is_new = (column < 0) | (column >= len(self.model.classes))
         chosen = is_new | evidence.picked & (doubted | (column > 0))
-        kept = evidence.usable & self._method.needs_leaves(chosen & is_tick)
+        kept = evidence.candidates & self._method.needs_leaves(chosen)
         pinned = np.broadcast_to(is_pinned(p, answers.epsilon, answers.thresholds), answers.sets.shape)
         return Examples(
             model=answers.model,
@@ -219,12 +219,13 @@ class Monitor:
         model, learned, slots = self.model, self._learned, states.slots(sources)
         p, computed = model.parameters, states.advance(slots, times, values)
         features, admitted, marks = computed
-        leaves = model.forest.leaves(self._method.inputs(features, values))
+        by_source = slots.argsort(kind="stable")
+        leaves = model.forest.leaves(self._method.inputs(features, values), by_source)
         signatures, recent = model.features.signatures(features), model.features.recent_columns.size
         profiles = learned.neighbours.profiles()
         usual = profiles[0][0], profiles[1][0]
         confirmed = learned.confirmed.likeness(sources, leaves, signatures, usual, recent)
-        closeness = learned.neighbours.closeness(leaves, slots)
+        closeness = learned.neighbours.closeness(leaves, by_source)
         scored = weigh(p, closeness, profiles, signatures, recent, confirmed, len(model.classes))
         scores = nonconformity(p.record, scored.shares, self.guarantee == "per-class")
         keys, taus = sample_keys(model.seed, name_codes(sources), states.ages(slots, times))
@@ -250,7 +251,10 @@ class Monitor:
             if change["event"] == OPENING and not change["of_sensor"]:
                 leads[row] = min(change["lead"], np.iinfo(np.int32).max)
         picked, levels = keys % p.thinning == 0, np.full(len(times), level, np.int8)
-        evidence = Evidence(scores, leaves, signatures, usable, picked, signs, levels, leads)
+        # A class that labels bring has few samples, so it also takes all of those that are like no other.
+        is_telling = (picked | signs["unfamiliar"]) & (signs["role"] <= QUIET)
+        candidates = usable & self._method.needs_leaves(is_telling)
+        evidence = Evidence(scores, leaves, signatures, candidates, usable, picked, signs, levels, leads)
         return _Scores(p_values, prediction, admitted.steps, unknown), evidence
 
     def _explain(

@@ -13,6 +13,7 @@ from consumers.clock import Clock
 from consumers.transport.group import Feed
 from consumers.transport.outbox import Outbox
 from hccp_bus.codecs import codec
+from hccp_bus.columns import Packed
 from hccp_bus.messages import AnySample, sample_time
 from hccp_bus.reader import Cursor
 from hccp_bus.settings import Format
@@ -99,7 +100,7 @@ class Keeper:
         sent: dict[str, int] = {}
         while self._unsent and most > 0:
             made = self._unsent[0].part(slice(most // len(self._unsent[0].route.sensors) + 1))
-            outbox.send_many(made.route.topic, self._messages(made))
+            outbox.send_many(made.route.topic, made.sources.tolist(), Packed.of(self._messages(made)))
             self._drop(len(made.times))
             sent[made.route.prefix] = sent.get(made.route.prefix, 0) + len(made.times)
             most -= made.values.size
@@ -142,13 +143,11 @@ class Keeper:
                 self._unsent.appendleft(made.part(slice(count, None)))
             count -= len(made.times)
 
-    def _messages(self, made: Made) -> Iterator[tuple[str, bytes]]:
+    def _messages(self, made: Made) -> list[bytes]:
         """Readings go by name, so that members with another model of the same sensors read them rightly."""
         sensors = made.route.sensors
-        for source, time, row in zip(
-            made.sources.tolist(), made.times.tolist(), made.values.tolist(), strict=True
-        ):
-            yield (
-                source,
-                self._encode(AnySample(source, sample_time(time), dict(zip(sensors, row, strict=True)))),
-            )
+        columns = made.sources.tolist(), map(sample_time, made.times.tolist()), made.values.tolist()
+        return [
+            self._encode(AnySample(source, time, dict(zip(sensors, row, strict=True))))
+            for source, time, row in zip(*columns, strict=True)
+        ]

@@ -22,6 +22,7 @@ from consumers.transport.cluster import Cluster
 from consumers.transport.group import GroupSpec
 from consumers.transport.outbox import Outbox
 from consumers.transport.session import Session
+from hccp_bus._kafka_python import bulk_send
 from hccp_bus.reader import Cursor
 from hccp_bus.settings import Settings
 from hccp_bus.topics import REJECTED
@@ -84,6 +85,7 @@ def _warm_up(plan: Plan) -> None:
     tag = "warm-up" + NAMED + plan.routes[plan.route_of("warm-up")].sensors[0]
     share.take(Parcel(VERSION, [tag], np.zeros(1, ROW).tobytes(), [], [("t", 0, 2**50)], {"t": 1}))
     share.windows[0].lacking(0)
+    bulk_send.warm_up()
 
 
 class Worker:

@@ -1,5 +1,6 @@
 """How an incident's state follows from its events, the clock and what people do."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -52,7 +53,7 @@ def reopened(incident: IncidentState, step: Step) -> IncidentState:
     return logged(incident, step, state="new", closed=None, ending=None)
 
 
-def take_events(board: Board, records: list[Any], format: Format, now: int) -> None:
+def take_events(board: Board, records: Sequence[Any], format: Format, now: int) -> None:
     """Fold records of the incidents topic into the board. Taking them twice changes nothing."""
     if not records:
         return

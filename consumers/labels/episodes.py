@@ -213,7 +213,7 @@ def _hash(text: str) -> float:
 
 
 def _copy(entry: Entry, source: str, drafts: dict[int, _Draft]) -> None:
-    first, rows = entry.block.first_serials[source], entry.rows[source]
+    first, rows = entry.block.first_serials[source], entry.rows[source].tolist()
     times, values = entry.answers.times, np.asarray(entry.answers.values, "<f8")
     for number in range(first // CELL_SAMPLES, (first + len(rows) - 1) // CELL_SAMPLES + 1):
         if draft := drafts.get(number):

@@ -55,7 +55,7 @@ class Intake:
         ]
         if not feeds or (self._must_catch_up and not self._catch_up()):
             return 0
-        batches = [feed.waiting[:most] for feed in feeds]
+        batches = [list(feed.waiting[:most]) for feed in feeds]
         if samples_from is not None and self._replica.ledger.label_ranges() > _CROWDED_LEDGER:
             # Labels that are ahead of a backlog of samples wait in Kafka, not in every member's memory.
             batches = [

@@ -13,7 +13,7 @@ from consumers.storage.intervals import NO_CODE, Intervals
 from consumers.storage.journal import Entry
 from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import FITTING_BYTES, Checked, Learnt, Mark, SerialRun
-from hccp_engine.answers import OFF, Answers, missed
+from hccp_engine.answers import OFF, Issued, missed
 from hccp_engine.examples import Examples
 from hccp_engine.limits import MAX_NAME_LENGTH
 from hccp_engine.live.source_state import SourceStates
@@ -110,7 +110,7 @@ class Reconciler:
         for source in sorted(entry.rows.keys() & serials.keys()):
             first = entry.block.first_serials[source]
             start = max(serials[source].start, first)
-            own = entry.rows[source][start - first : max(serials[source].stop - first, 0)]
+            own = entry.rows[source][start - first : max(serials[source].stop - first, 0)].tolist()
             numbers = range(start, start + len(own))
             wanted = ledger.wanted.get(source, _NONE).at(map(times.__getitem__, own))
             applied = uptake.applied.get(source, _NONE).at(numbers)
@@ -156,7 +156,7 @@ class Reconciler:
                 misses = self._missed(entry.answers, rows[chosen], codes[chosen])
                 self._outbox.afterwards.append(partial(count, self._names[codes[chosen]].tolist(), misses))
 
-    def _missed(self, answers: Answers, rows: NDArray[np.intp], codes: NDArray[np.intp]) -> list[bool]:
+    def _missed(self, answers: Issued, rows: NDArray[np.intp], codes: NDArray[np.intp]) -> list[bool]:
         columns = _columns(answers.classes, tuple(self._names))[codes]
         return list(missed(answers.sets[rows], columns).tolist())
 

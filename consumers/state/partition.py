@@ -12,17 +12,30 @@ from consumers.clock import Clock
 from consumers.state.replica import Replica
 from consumers.state.source_index import Track, new_serial
 from consumers.storage.intervals import HIGHEST, integers
-from consumers.storage.journal import Cache, Entry, rows_by_source
+from consumers.storage.journal import Cache, Entry
 from consumers.storage.outbox import StateOutbox
-from consumers.storage.records import Block, Left, Parcel, decode, encode, encode_plain, fitted, make_address
+from consumers.storage.records import (
+    RECORD_WEIGHT,
+    Block,
+    Left,
+    Parcel,
+    decode,
+    encode,
+    encode_plain,
+    fitted,
+    make_address,
+)
 from consumers.transport.cluster import same_id
 from consumers.transport.outbox import Letter
 from hccp_bus.errors import Unreadable
 from hccp_engine import SCORING
-from hccp_engine.answers import Answers
+from hccp_engine.answers import Answers, Issued
+from hccp_engine.io.numbered import rows_by_name
+from hccp_engine.live.source_state import Names
 
 _SNAPSHOT_AFTER_BYTES = 2 << 20
-_BLOCK_BYTES = 1_200_000  # before compression
+_BLOCK_BYTES = 900_000
+_SNAPSHOT_SHARE = 1 / 3  # of the journal at most
 PARCEL_SOURCES = 64
 
 
@@ -41,7 +54,6 @@ class Admission(NamedTuple):
         out_of_order: the times that are before their source's newest.
     """
 
-    admitted: list[int]
     refused: list[tuple[int, Unreadable | None]]
     oldest: dict[str, int]
     out_of_order: dict[str, list[int]]
@@ -82,27 +94,29 @@ class Shard:
 
     def admit(self, sources: Sequence[str], times: Sequence[int]) -> Admission:
         """Take the samples' times. A source that has not been started is refused with no reason."""
-        result, tracks = Admission([], [], {}, {}), self.tracks
+        result, tracks = Admission([], {}, {}), self.tracks
         for index, (source, time) in enumerate(zip(sources, times, strict=True)):
             track = tracks.get(source)
             if track is None:
                 result.refused.append((index, None))
+            elif track.oldest < track.newest < time:  # as nearly all are, so it is worth saving the call
+                track.newest = time
+                track.times.append(time)
             elif refusal := track.admit(time):
                 result.refused.append((index, refusal))
             else:
-                result.admitted.append(index)
                 if time == track.oldest:
                     result.oldest[source] = time
                 if time != track.newest:
                     result.out_of_order.setdefault(source, []).append(time)
         return result
 
-    def score(self, sources: Sequence[str], times: NDArray[np.int64], values: NDArray[np.float64]) -> Answers:
+    def score(self, sources: Names, times: NDArray[np.int64], values: NDArray[np.float64]) -> Answers:
         """Answer for samples that have been admitted."""
         return self.replica.monitor.score(sources, times, values, states=self.states)
 
     def write_answers(
-        self, outbox: StateOutbox, answers: Answers, offsets: Sequence[int], position: int
+        self, outbox: StateOutbox, answers: Answers, offsets: NDArray[np.int64], position: int
     ) -> None:
         replica = self.replica
         template = Block(
@@ -118,19 +132,18 @@ class Shard:
         def record(rows: Sequence[int]) -> bytes:
             part = slice(rows[0], rows[-1] + 1)
             own = answers if len(rows) == len(answers) else answers.take(part)
-            by_source = rows_by_source(own.sources.tolist())
+            by_source = rows_by_name(own.sources)
             firsts = {source: serials[source] for source in by_source}
-            places, data = integers(offsets[part]), own.to_bytes()
-            block = replace(template, first_serials=firsts, offsets=places, answers=data)
-            built.append(Entry.of(block, own, by_source))
-            return encode(block)
+            block = replace(template, first_serials=firsts, offsets=integers(offsets[part].tobytes()))
+            built.append(Entry(block, own, by_source))
+            return encode(replace(block, answers=own.to_bytes()))
 
-        row_bytes = 8 * len(replica.sensors) + 16 * len(answers.classes) + 400
+        row_bytes = 8 * len(replica.sensors) + 4 * len(answers.classes) + 100
         for _, data in fitted(range(len(answers)), _BLOCK_BYTES // row_bytes, record):
             for source, own_rows in built[-1].rows.items():
                 serials[source] += len(own_rows)
             letter = outbox.journal(self.journal, self.key, data)
-            outbox.afterwards.append(partial(self._committed, letter, built[-1]))
+            outbox.afterwards.append(partial(self._committed, letter, built[-1], len(data)))
 
     def take_fresh(self) -> set[str]:
         """The sources that have had samples since this was last called."""
@@ -191,7 +204,7 @@ class Shard:
     def wants_snapshot(self, max_age: float) -> bool:
         return (
             self.snapshot < 0
-            or self._unsaved > max(_SNAPSHOT_AFTER_BYTES, self._saved_size)
+            or self._unsaved > max(_SNAPSHOT_AFTER_BYTES, self._saved_size * (1 / _SNAPSHOT_SHARE - 1))
             or self._clock.now() - self.saved_time > max_age
         )
 
@@ -205,19 +218,16 @@ class Shard:
     def note_snapshot(self, offset: int, when: float, size: int) -> None:
         self.snapshot, self.saved_time, self._saved_size, self._unsaved = offset, when, size, 0
 
-    def replay(self, offset: int, entry: Entry) -> None:
-        """Advance over a block that was committed earlier."""
-        times = entry.answers.times.tolist()
-        for source, rows in entry.rows.items():
-            serial = entry.block.first_serials[source]
+    def replay(self, offset: int, entry: Entry, size: int) -> None:
+        """Advance over a block that was committed earlier, in a record of this size."""
+        for source, serial in entry.block.first_serials.items():
             if source not in self.tracks or self.tracks[source].next_serial != serial:
                 self.tracks[source] = Track(serial)
-            for row in rows:
-                self.tracks[source].admit(times[row])
+        self.admit(entry.answers.sources.tolist(), entry.answers.times.tolist())
         self.states.resume(entry.answers)
-        self._place(offset, entry)
+        self._place(offset, entry, size)
 
-    def warm(self, answers: Answers) -> None:
+    def warm(self, answers: Issued) -> None:
         """Build look-back from samples that another model scored."""
         own = answers.take(np.flatnonzero([source in self.tracks for source in answers.sources]))
         self.states.warm(own.sources.tolist(), own.times, own.values)
@@ -241,16 +251,16 @@ class Shard:
             yield record
         yield encode(replace(empty, next_offset=next_offset, last=True))
 
-    def _committed(self, letter: Letter, entry: Entry) -> None:
-        self._place(letter.offset, entry)
+    def _committed(self, letter: Letter, entry: Entry, size: int) -> None:
+        self._place(letter.offset, entry, size)
 
-    def _place(self, offset: int, entry: Entry) -> None:
+    def _place(self, offset: int, entry: Entry, size: int) -> None:
         address = make_address(self.journal, offset)
         for source, rows in entry.rows.items():
             self.tracks[source].place(address, len(rows))
         self._fresh.update(entry.rows)
         self.cache.add(address, entry, self._cache_bytes)
-        self._unsaved += entry.weight
+        self._unsaved += size + RECORD_WEIGHT
 
 
 def journal_key(number: int) -> bytes:

@@ -86,7 +86,7 @@ def restore(shard: Shard, connection: Connection, offset: int) -> Generator[None
         for raw in batch:
             match decode(raw.value, JournalRecord) if raw.key == shard.key else None:
                 case Block() as block:
-                    shard.replay(raw.offset, Entry.of(block))
+                    shard.replay(raw.offset, Entry.of(block), len(raw.value))
                     last = block
                     yield
                 case Left(sources):

@@ -18,7 +18,7 @@ NO_CODE = -1
 LOWEST, HIGHEST = -(2**62), 2**62
 
 
-def integers(values: Iterable[int] = ()) -> Integers:
+def integers(values: Iterable[int] | bytes = ()) -> Integers:
     return array("q", values)
 
 

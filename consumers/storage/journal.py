@@ -1,13 +1,16 @@
 """Blocks of answers, as the journal keeps them for labels that come later."""
 
 from bisect import bisect_left
-from collections import defaultdict, deque
-from collections.abc import Generator, Iterable
+from collections import deque
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 from kafka import TopicPartition
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from consumers.storage.intervals import Intervals
 from consumers.storage.records import (
@@ -20,43 +23,38 @@ from consumers.storage.records import (
     read_address,
 )
 from hccp_bus.reader import Cursor
-from hccp_engine.answers import Answers
+from hccp_engine.answers import Issued
 from hccp_engine.errors import InputError
+from hccp_engine.io.numbered import rows_by_name
+
+_SOURCE_WEIGHT = 200
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A block, decoded.
+    """A block, with its answers decoded.
 
     Attributes:
         rows: each source's rows of `answers`. Their serials count up from the block's `first_serials`.
-        weight: what the entry costs to keep, in bytes.
     """
 
     block: Block
-    answers: Answers
-    rows: dict[str, list[int]]
-    weight: int
+    answers: Issued
+    rows: dict[str, NDArray[np.int64]]
 
     @classmethod
-    def of(
-        cls, block: Block, answers: Answers | None = None, rows: dict[str, list[int]] | None = None
-    ) -> "Entry":
-        """A block that has been read, or with `answers` and `rows` one that has just been made."""
-        if answers is None or rows is None:
-            answers, rows = Answers.from_bytes(block.answers), {}
-            with suppress(TypeError):
-                rows = rows_by_source(answers.sources.tolist())
-            if not rows or rows.keys() != block.first_serials.keys() or len(answers) != len(block.offsets):
-                raise InputError("a block of the journal is damaged; let only members write there")
-        return cls(replace(block, answers=b""), answers, rows, len(block.answers) + RECORD_WEIGHT)
+    def of(cls, block: Block) -> "Entry":
+        answers, rows = Issued.from_bytes(block.answers), {}
+        with suppress(TypeError):
+            rows = rows_by_name(answers.sources)
+        if not rows or rows.keys() != block.first_serials.keys() or len(answers) != len(block.offsets):
+            raise InputError("a block of the journal is damaged; let only members write there")
+        return cls(replace(block, answers=b""), answers, rows)
 
-
-def rows_by_source(sources: Iterable[str]) -> dict[str, list[int]]:
-    rows: defaultdict[str, list[int]] = defaultdict(list)
-    for row, source in enumerate(sources):
-        rows[source].append(row)
-    return dict(rows)
+    @cached_property
+    def weight(self) -> int:
+        """What it costs to keep, in bytes."""
+        return self.answers.nbytes + _SOURCE_WEIGHT * len(self.rows) + RECORD_WEIGHT
 
 
 class Cache:

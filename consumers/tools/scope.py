@@ -15,7 +15,7 @@ from consumers.storage.topics import JOURNAL
 from consumers.tools.compare import Selection
 from consumers.tools.ledger import read_ledger
 from consumers.transport.cluster import same_id
-from hccp_engine.answers import Answers
+from hccp_engine.answers import Issued
 
 Result = TypeVar("Result")
 
@@ -97,7 +97,7 @@ def _tracks(
 def _has_selected(block: Block, selection: Selection) -> bool:
     if selection.source is not None and selection.source not in block.first_serials:
         return False
-    answers = Answers.from_bytes(block.answers)
+    answers = Issued.from_bytes(block.answers)
     return bool(selection.mask(answers.sources, answers.times).any())
 
 

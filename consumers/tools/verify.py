@@ -23,14 +23,16 @@ from consumers.tools.compare import Published, Report, Selection
 from consumers.tools.scope import Stream, selected_part, whole_journal
 from consumers.transport.cluster import same_id
 from hccp_bus.codecs import codec
-from hccp_bus.codecs.batches import SampleDecoder, encode_alarms
+from hccp_bus.codecs.alarms import encode_alarms
+from hccp_bus.codecs.samples import SampleDecoder
+from hccp_bus.columns import Records
 from hccp_bus.errors import Unreadable
 from hccp_bus.reader import Cursor
 from hccp_bus.rejected import Rejection
 from hccp_bus.settings import Settings
 from hccp_bus.topics import ALARMS, INCIDENTS, REJECTED, SENSORS
 from hccp_engine import SCORING
-from hccp_engine.answers import Answers
+from hccp_engine.answers import Issued
 from hccp_engine.errors import InputError
 from hccp_engine.live.source_state import SourceStates
 from hccp_engine.model import Model
@@ -200,7 +202,7 @@ class _Verification:
                 yield _Journalled(position, record, raw.offset < self._sure_ends.get(stream.journal, 0))
 
     def _check(self, partition: _Partition, block: Block, sure: bool) -> None:
-        journalled, offsets = Answers.from_bytes(block.answers), list(block.offsets)
+        journalled, offsets = Issued.from_bytes(block.answers), list(block.offsets)
         if self._selection.source is not None:
             rows = np.flatnonzero(journalled.sources == self._selection.source)
             journalled, offsets = journalled.take(rows), [offsets[row] for row in rows]
@@ -223,18 +225,18 @@ class _Verification:
             self._count_unchecked(block, chosen)
             return
         replay.move_to(block.position)
-        samples, format = replay.decoder.decode(read.scored), connection.bus.format
+        samples, format = replay.decoder.decode(Records.of(read.scored)), connection.bus.format
         answers = replay.replica.monitor.score(
             samples.sources.tolist(), samples.times, samples.values, states
         )
-        alarms = encode_alarms(answers, replay.replica.sensors, block.position, format)
+        alarms = encode_alarms(answers, replay.replica.sensors, block.position, format).tolist()
         self._expect(
             answers, alarms, [codec.encode_incident(event, format) for event in answers.incidents], since
         )
         self.report.checked += chosen
 
     def _expect(
-        self, answers: Answers, alarms: list[bytes] | None, events: list[bytes] | None, since: float | None
+        self, answers: Issued, alarms: list[bytes] | None, events: list[bytes] | None, since: float | None
     ) -> None:
         self._alarms.expect(
             list(zip(answers.sources.tolist(), answers.times.tolist(), strict=True)), alarms, since

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, TopicPartition
@@ -16,6 +16,7 @@ from hccp_bus import clients
 from hccp_bus._kafka_python.bulk_fetch import RECORD_OVERHEAD_BYTES, speed_up
 from hccp_bus._kafka_python.handles import cached_topic_id, request_rejoin
 from hccp_bus.clients import REQUEST_MS
+from hccp_bus.columns import NO_RECORDS, Records
 from hccp_bus.errors import Unreachable
 from hccp_bus.settings import Settings
 from hccp_bus.topics import Topic, full_name
@@ -69,7 +70,7 @@ class Feed:
     partition: TopicPartition
     topic_id: str
     committed: OffsetAndMetadata | None
-    waiting: list[Any] = field(default_factory=list)
+    waiting: Records = NO_RECORDS
     position: int | None = None
     started_at: int | None = None
     note: str = ""
@@ -78,7 +79,6 @@ class Feed:
     lag: int = 0
     waits_for: str = ""
     gives_way: bool = False
-    _record_bytes: float = 0
 
     def __post_init__(self) -> None:
         if self.committed and not same_id(self._metadata()[1], self.topic_id):
@@ -92,18 +92,15 @@ class Feed:
     @property
     def waiting_bytes(self) -> float:
         """About how much memory the waiting records take."""
-        return len(self.waiting) * (self._record_bytes + RECORD_OVERHEAD_BYTES)
+        return self.waiting.size + len(self.waiting) * RECORD_OVERHEAD_BYTES
 
-    def add(self, records: list[Any]) -> None:
-        before = len(self.waiting) * self._record_bytes
-        self.waiting += records
-        added = sum(len(record.value or b"") + len(record.key or b"") for record in records)
-        self._record_bytes = (before + added) / len(self.waiting)
+    def add(self, parts: Sequence[Records]) -> None:
+        self.waiting = Records.joined([self.waiting, *parts])
 
-    def take(self, count: int) -> list[Any]:
-        taken, self.waiting = self.waiting[:count], self.waiting[count:]
+    def take(self, count: int) -> Records:
+        taken, self.waiting = self.waiting[:count], self.waiting[count:] or NO_RECORDS
         if taken:
-            self.position, self.timestamp = taken[-1].offset + 1, taken[-1].timestamp
+            self.position, self.timestamp = int(taken.offsets[-1]) + 1, int(taken.timestamps[-1])
         return taken
 
     def offset(self) -> OffsetAndMetadata:

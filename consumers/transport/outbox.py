@@ -1,9 +1,10 @@
 """Everything that one transaction will write. Filling it touches no network."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from hccp_bus.columns import Packed
 from hccp_bus.errors import Unreadable
 from hccp_bus.rejected import rejection
 from hccp_bus.topics import REJECTED, Topic
@@ -20,10 +21,11 @@ class Letter:
 
 @dataclass
 class Bundle:
-    """Many records for one topic, each a key with its value. The key chooses the partition."""
+    """Many records for one topic: their keys, which choose their partitions, and their values in parts."""
 
     topic: Topic
-    records: list[tuple[str, bytes]]
+    keys: list[str] = field(default_factory=list)
+    values: list[Packed] = field(default_factory=list)
 
 
 @dataclass
@@ -46,19 +48,20 @@ class Outbox:
     def size(self) -> int:
         """The bytes of all values, before compression."""
         letters = sum(len(letter.arguments["value"] or b"") for letter in self.letters)
-        return letters + sum(len(value) for bundle in self.bundles for _, value in bundle.records)
+        return letters + sum(len(part.data) for bundle in self.bundles for part in bundle.values)
 
     def send(self, topic: Topic, **arguments: Any) -> Letter:
         self.letters.append(Letter(topic, arguments))
         return self.letters[-1]
 
-    def send_many(self, topic: Topic, records: Iterable[tuple[str, bytes]]) -> None:
-        """Several times cheaper than `send`, for records with no headers whose offsets aren't needed."""
-        bundle = next((bundle for bundle in self.bundles if bundle.topic == topic), None)
-        if bundle:
-            bundle.records += records
-        elif listed := list(records):
-            self.bundles.append(Bundle(topic, listed))
+    def send_many(self, topic: Topic, keys: list[str], values: Packed) -> None:
+        """Far cheaper than `send`, for records with no headers whose offsets aren't needed."""
+        if not keys:
+            return
+        if not (bundle := next((bundle for bundle in self.bundles if bundle.topic == topic), None)):
+            self.bundles.append(bundle := Bundle(topic))
+        bundle.keys += keys
+        bundle.values.append(values)
 
     def reject(self, topic: Topic, record: Any, why: Unreadable) -> None:
         """Copy a record of this topic to the rejected topic, with the reason."""

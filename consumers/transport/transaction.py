@@ -19,6 +19,7 @@ from consumers.transport.outbox import Outbox
 from hccp_bus import clients
 from hccp_bus._kafka_python import bulk_send
 from hccp_bus.clients import REQUEST_MS
+from hccp_bus.columns import Packed
 from hccp_bus.errors import Unreachable
 from hccp_bus.settings import Settings
 from hccp_bus.topics import KAFKA_RECORD_BYTES, Topic, full_name
@@ -99,7 +100,8 @@ class Transactions:
             self._make_room(len(letter.arguments["value"] or b""))
             sends.append(producer.send(full_name(self._bus, letter.topic), **letter.arguments))
         for bundle in outbox.bundles:
-            batches += bulk_send.prepare(producer, full_name(self._bus, bundle.topic), bundle.records, now)
+            topic, values = full_name(self._bus, bundle.topic), Packed.joined(bundle.values)
+            batches += bulk_send.prepare(producer, topic, bundle.keys, values, now)
         for batch in batches:
             self._make_room(batch.records.size_in_bytes())
             bulk_send.send(producer, batch)

@@ -10,14 +10,15 @@ from typing import Any
 from kafka.consumer.fetcher import Fetcher
 
 from hccp_bus._kafka_python.fetch_ahead import EagerFetcher
-from hccp_bus._kafka_python.record_batch import Slice, slices, warm_up
+from hccp_bus._kafka_python.record_batch import slices, warm_up
+from hccp_bus.columns import OFFSET, Records
 
 POLL_BYTES = 16 << 20
 RECORD_OVERHEAD_BYTES = 200
 
 
 def speed_up(consumer: Any) -> None:
-    """Make `poll` fetch ahead, and return `Fetched` records that take about POLL_BYTES of memory at most."""
+    """Make `poll` fetch ahead, and return lists of `Records` that take about POLL_BYTES of memory at most."""
     consumer._fetcher.__class__ = _Fetcher
     consumer.config["max_poll_records"] = POLL_BYTES
     warm_up()
@@ -27,23 +28,16 @@ class _Fetcher(EagerFetcher):
     class PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
         weight = 0
 
-        def take(self, budget: int) -> list[Any]:
-            records: list[Any] = []
+        def take(self, budget: int) -> list[Records]:
+            parts = []
             while self and self.weight < budget and (taken := super().take(1)):
-                (record,) = taken
                 # A batch in a format older than 2 comes record by record.
-                part = (
-                    record.value
-                    if isinstance(record.value, Slice)
-                    else Slice(taken, len(record.value or b""))
-                )
-                # A fetch may start within a batch.
-                skips = part.records[0].offset < self.fetch_offset
-                records += (
-                    [r for r in part.records if r.offset >= self.fetch_offset] if skips else part.records
-                )
-                self.weight += part.size + RECORD_OVERHEAD_BYTES * len(part.records)
-            return records
+                part = taken[0].value if isinstance(taken[0].value, Records) else Records.of(taken)
+                if part.table[0, OFFSET] < self.fetch_offset:  # A fetch may start within a batch.
+                    part = part[part.offsets >= self.fetch_offset]
+                parts.append(part)
+                self.weight += len(part.data) + RECORD_OVERHEAD_BYTES * len(part)
+            return parts
 
         def _unpack_records(self, partition: Any, batches: Any, *deserializers: Any) -> Any:
             return super()._unpack_records(partition, _Batches(partition, batches), *deserializers)
@@ -83,8 +77,8 @@ class _SliceAsRecord:
     key = headers = checksum = timestamp = timestamp_type = None
     size_in_bytes = 0
 
-    def __init__(self, value: Slice) -> None:
-        self.value, self.offset = value, value.records[-1].offset
+    def __init__(self, value: Records) -> None:
+        self.value, self.offset = value, value.table.item(-1, OFFSET)
 
     def validate_crc(self) -> bool:
         return True  # The batch's covers its records.

@@ -3,88 +3,57 @@
 Headers aren't read, so a broken one can't stop a reader.
 """
 
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import lz4.frame  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 import zstandard
+from isal import igzip, isal_zlib
 from kafka.errors import CorruptRecordError
 from numpy.typing import NDArray
 
+from hccp_bus.columns import KEY, OFFSET, TIMESTAMP, VALUE, Records
 from hccp_engine._native.jit import kernel
 
 SLICE_BYTES = 2 << 20
 LONGEST_RECORD_BYTES = 16 << 20
 """A longer record, which only compression lets a topic hold, comes with its key and value cut to this."""
 
-_OFFSET, _TIME, _KEY, _KEY_END, _VALUE, _VALUE_END = range(6)
 _SMALLEST_RECORD_BYTES = 7
 
 
-class Fetched(NamedTuple):
-    """The fields of a `ConsumerRecord` that a member uses."""
-
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-
-
-class Slice(NamedTuple):
-    records: list[Any]
-    size: int
-
-
 def warm_up() -> None:
-    _scan(np.frombuffer(b"", np.uint8), 0, False)
+    _scan(np.frombuffer(b"", np.uint8), 0, False, 0, 0)
 
 
-def slices(batch: Any, topic: str, partition: int) -> Iterator[Slice]:
-    """The records of a `DefaultRecordBatch`, and the bytes that they take."""
-    damaged = CorruptRecordError(f"a batch at offset {batch.base_offset} of {topic}-{partition} is damaged")
-    left, data, new = batch.records_count, b"", tuple.__new__
+def slices(batch: Any, topic: str, partition: int) -> Iterator[Records]:
+    """The records of a `DefaultRecordBatch`."""
+    left, data, origin = batch.records_count, b"", (batch.base_offset, batch.first_timestamp)
     try:
         stream = _open(batch)
         while left > 0:
             data += (more := stream.read(SLICE_BYTES))
-            table, used = _scan(np.frombuffer(data, np.uint8), left, False)
+            table, used = _scan(np.frombuffer(data, np.uint8), left, False, *origin)
             if not len(table) and len(data) > LONGEST_RECORD_BYTES:
-                table, used = _scan(np.frombuffer(data, np.uint8), 1, True)
+                table, used = _scan(np.frombuffer(data, np.uint8), 1, True, *origin)
+                table[:, KEY:] = table[:, KEY:].clip(max=len(data))
             if used < 0 or not (len(table) or more):
-                raise damaged
+                raise EOFError
             if not len(table):
                 continue
-            table[:, _OFFSET] += batch.base_offset
-            table[:, _TIME] += batch.first_timestamp
             if batch.timestamp_type == batch.LOG_APPEND_TIME:
-                table[:, _TIME] = batch.max_timestamp
-            records = [
-                new(
-                    Fetched,
-                    (
-                        topic,
-                        partition,
-                        at,
-                        time,
-                        data[a:b] if a <= b else None,
-                        data[c:d] if c <= d else None,
-                    ),
-                )
-                for at, time, a, b, c, d in zip(*table.T.tolist(), strict=True)
-            ]
-            unread, size = used - len(data), min(used, len(data))
+                table[:, TIMESTAMP] = batch.max_timestamp
+            records, unread = Records(topic, partition, data, table), used - len(data)
             data, left = data[used:], left - len(table)
             while unread > 0 and (skipped := len(stream.read(min(unread, SLICE_BYTES)))):
                 unread -= skipped
-            yield Slice(records, size)
-    except (OSError, EOFError, RuntimeError, zlib.error, zstandard.ZstdError):
-        raise damaged from None
+            yield records
+    except (OSError, EOFError, RuntimeError, isal_zlib.error, zstandard.ZstdError):  # type: ignore[misc]
+        raise CorruptRecordError(
+            f"a batch at offset {batch.base_offset} of {topic}-{partition} is damaged"
+        ) from None
 
 
 def _open(batch: Any) -> Any:
@@ -97,7 +66,7 @@ def _open(batch: Any) -> Any:
     raw = io.BytesIO(memoryview(batch._buffer)[batch._pos :])
     match batch.compression_type:
         case batch.CODEC_GZIP:
-            return gzip.GzipFile(fileobj=raw)
+            return igzip.open(raw)  # type: ignore[no-untyped-call]
         case batch.CODEC_LZ4:
             return lz4.frame.LZ4FrameFile(raw)
         case batch.CODEC_ZSTD:
@@ -120,7 +89,9 @@ def _varint(data: NDArray[np.uint8], at: int) -> tuple[int, int]:
 
 
 @kernel
-def _scan(data: NDArray[np.uint8], most: int, cut: bool) -> tuple[NDArray[np.int64], int]:
+def _scan(
+    data: NDArray[np.uint8], most: int, cut: bool, first_offset: int, first_time: int
+) -> tuple[NDArray[np.int64], int]:
     """A row for each whole record, and where the last of them ends; -1 for that if one is damaged.
 
     With `cut`, a record may end past the data.
@@ -133,9 +104,10 @@ def _scan(data: NDArray[np.uint8], most: int, cut: bool) -> tuple[NDArray[np.int
         if not 0 < size < 2**31:
             return table[:row], -1
         start = end = at + size
-        table[row, _TIME], at = _varint(data, at + 1)
-        table[row, _OFFSET], at = _varint(data, at)
-        for column in (_KEY, _VALUE):
+        time, at = _varint(data, at + 1)
+        offset, at = _varint(data, at)
+        table[row, OFFSET], table[row, TIMESTAMP] = first_offset + offset, first_time + time
+        for column in (KEY, VALUE):
             size, at = _varint(data, at)
             if not -1 <= size < end - at:
                 return table[:row], -1

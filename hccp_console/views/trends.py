@@ -7,7 +7,8 @@ import numpy as np
 from flask import Blueprint, abort, g, request, url_for
 
 from hccp_bus.codecs import codec
-from hccp_bus.codecs.batches import SampleDecoder
+from hccp_bus.codecs.samples import SampleDecoder
+from hccp_bus.columns import Records
 from hccp_bus.desk.messages import Band, IncidentState, LabelState, ModelCard, SourceState
 from hccp_bus.messages import Alarm
 from hccp_bus.topics import ALARMS, SENSORS
@@ -67,7 +68,7 @@ def _samples(model: ModelCard, source: str, start: int, end: int) -> tuple[Any, 
             return archive.times[rows], archive.values[rows][:, columns], ""
     with g.plant.history() as history:
         records, is_whole = history.between(SENSORS, source, start, end)
-    samples = SampleDecoder(model.sensors, g.plant.bus.format).decode(records)
+    samples = SampleDecoder(model.sensors, g.plant.bus.format).decode(Records.of(records))
     times, rows = np.unique(samples.times, return_index=True)
     note = "" if is_whole else "This range is too long to read whole, so parts are left out. Zoom in for all."
     return times, samples.values[rows], note if len(times) else "Kafka holds no sample of this stretch."

@@ -1,4 +1,4 @@
-"""A matrix product that adds in one fixed order, which BLAS does not promise."""
+"""Reductions with the same bits on any processor, which BLAS does not promise."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from hccp_engine._native.simd import FLOAT_LANES, TILE_ROWS, TILE_VECTORS, many_
 Floats = NDArray[np.float32]
 
 _SUMS = 64
+LAST = (1 << 31) - 1
 
 
 @kernel
@@ -47,3 +48,14 @@ def dot(left: Floats, right: Floats) -> np.float32:
     for each in sums:
         total += each
     return total
+
+
+@kernel
+def first_least(numbers: NDArray[np.int32]) -> np.uint32:
+    """`argmin`, in two loops that each take many numbers at once."""
+    least, first = np.int32(LAST), np.uint32(LAST)
+    for i in range(len(numbers)):
+        least = min(least, numbers[i])
+    for i in range(len(numbers)):
+        first = min(first, np.uint32(i if numbers[i] == least else LAST))
+    return first

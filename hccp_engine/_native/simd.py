@@ -19,6 +19,7 @@ _WORD = ir.IntType(32)
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
 _instruction = cast(Callable[[Callable[..., Any]], Callable[..., Any]], intrinsic)
 _variable: Callable[..., Any] = cgutils.alloca_once_value
+_copy_memory: Callable[..., Any] = cgutils.raw_memcpy
 
 
 def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
@@ -73,6 +74,50 @@ def above(_: Any, counts: Any, block: Any, floor: Any) -> Any:
 
 
 @_instruction
+def above_after_adding(_: Any, keys: Any, block: Any, step: Any, floor: Any) -> Any:
+    """A bit for each element of a block of 32-bit keys that exceeds `floor` with `step` added. Sums wrap."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, sign = _block(context, builder, keys, args[0], args[1])[1], _WORD(1 << 31)
+        step, floor = (_repeat(builder, values.type, builder.add(each, sign)) for each in args[2:])
+        return builder.bitcast(builder.icmp_signed(">", builder.add(values, step), floor), _WORD)
+
+    return types.uint32(keys, types.intp, types.uint32, types.uint32), emit
+
+
+SQUARE = 8
+
+
+@_instruction
+def transpose(_: Any, words: Any, starts: Any, first: Any, column: Any, out: Any, at: Any) -> Any:
+    """Turn a square of 32-bit words. Its rows begin `column` after each of `starts[first : first + SQUARE]`.
+
+    Its columns go to `out`, from `at` on and `LANES` apart.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        source, places, target = (_data(context, builder, signature.args[i], args[i]) for i in (0, 1, 4))
+        vector, number = ir.VectorType(_WORD, SQUARE), args[2].type
+
+        def line(array: Any, place: Any) -> Any:
+            return builder.bitcast(builder.gep(array, [place]), vector.as_pointer())
+
+        starts = [builder.load(builder.gep(places, [builder.add(args[2], number(i))])) for i in range(SQUARE)]
+        lines = [builder.load(line(source, builder.add(start, args[3])), align=4) for start in starts]
+        for width in (1, 2, 4):  # Each round swaps the corners of squares twice as wide as the last's.
+            upper = [j + (SQUARE - width) * bool(j & width) for j in range(SQUARE)]
+            picks = ir.Constant(vector, upper), ir.Constant(vector, [j + width for j in upper])
+            lines = [
+                builder.shuffle_vector(lines[i & ~width], lines[i | width], picks[bool(i & width)])
+                for i in range(SQUARE)
+            ]
+        for i, each in enumerate(lines):
+            builder.store(each, line(target, builder.add(args[5], number(i * LANES))), align=4)
+
+    return types.void(words, starts, types.intp, types.intp, out, types.intp), emit
+
+
+@_instruction
 def insert(_: Any, ordered: Any, block: Any, value: Any) -> Any:
     """Enter a value in a block that is in falling order, and return the one that drops off its end."""
 
@@ -109,6 +154,20 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), read, keep, data])
 
     return types.void(array, types.intp), emit
+
+
+@_instruction
+def copy(_: Any, out: Any, at: Any, data: Any, start: Any, stop: Any) -> Any:
+    """Copy the bytes `data[start:stop]` to `out` from `at` on, and return the place after them."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        target = builder.gep(_data(context, builder, out, args[0]), [args[1]])
+        source = builder.gep(_data(context, builder, data, args[2]), [args[3]])
+        size = builder.sub(args[4], args[3])
+        _copy_memory(builder, target, source, size, 1)
+        return builder.add(args[1], size)
+
+    return types.intp(out, types.intp, data, types.intp, types.intp), emit
 
 
 def _tile_product(rows: int, vectors: int) -> Callable[..., Any]:

@@ -8,6 +8,7 @@ its log-likelihood against normal, and each class's against its best rival.
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from hccp_engine._native.jit import kernel
 from hccp_engine._native.matrix import Floats, multiply
@@ -46,24 +47,37 @@ def channels(projection: Projection, contexts: Floats) -> Floats:
     """(rows, channels)"""
     d, faults = contexts.shape[1] // BLOCKS, len(projection.means)
     linear = 2 * d + DIRECTIONS * faults
-    result = np.zeros((len(contexts), linear + 2 * faults + 1), np.float32)
+    result = np.empty((len(contexts), linear + 2 * faults + 1), np.float32)
     products = np.empty((len(contexts), len(projection.offsets)), np.float32)
     multiply(contexts, projection.weights, products)
+    means, variances, directions = (
+        projection.means.ravel(),
+        projection.variances.ravel(),
+        projection.directions,
+    )
+    offsets, terms = projection.offsets, np.empty(faults * RANK, np.float32)
     for row in range(len(contexts)):
         out, projected = result[row], products[row]
         for j in range(len(projected)):
-            projected[j] -= projection.offsets[j]
+            projected[j] -= offsets[j]
+        context, residuals, coordinates = contexts[row], out[d:], projected[d:]
         for j in range(d):
-            out[j], out[d + j] = contexts[row, j], projected[j]
+            out[j] = context[j]
+        for j in range(d):
+            residuals[j] = projected[j]
+        for j in range(len(terms)):
+            x = coordinates[j]
+            terms[j] = x * x - (x - means[j]) * (x - means[j]) / variances[j]
         best, second = np.float32(0), np.float32(-np.inf if faults else 0)
         for fault in range(faults):
+            for i in range(DIRECTIONS):
+                along = np.float32(0)
+                for j in range(RANK):
+                    along += coordinates[uint64(fault * RANK + j)] * directions[fault, i, j]
+                out[uint64(2 * d + fault * DIRECTIONS + i)] = along
             twice = -projection.constants[fault]
             for j in range(RANK):
-                x = projected[d + fault * RANK + j]
-                away = x - projection.means[fault, j]
-                twice += x * x - away * away / projection.variances[fault, j]
-                for i in range(DIRECTIONS):
-                    out[2 * d + fault * DIRECTIONS + i] += x * projection.directions[fault, i, j]
+                twice += terms[uint64(fault * RANK + j)]
             likelihood = out[linear + fault] = twice * np.float32(0.5)
             best, second = max(best, likelihood), max(second, min(best, likelihood))
         for label in range(faults + 1):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hccp_engine._native.jit import kernel
-from hccp_engine._native.matrix import Floats, multiply
+from hccp_engine._native.matrix import LAST, Floats, first_least, multiply
 
 REACH = 8.0
 """Z-scores count up to this in a distance, so that one wild sensor does not choose the mode."""
@@ -38,26 +38,22 @@ def mode_residuals(modes: Modes, k: int, z: Floats) -> Floats:
             lengths[i] += points[j, i] * points[j, i]
     distances, result = np.empty((n, count), np.float32), np.empty((n, d), np.float32)
     multiply(tamed, points, distances)
-    nearest, least = np.zeros(k, np.int64), np.empty(k, np.float32)
+    ranks, totals = distances.view(np.int32), np.empty(d, np.float32)
     for row in range(n):
-        own = distances[row]
         for i in range(count):
-            own[i] += lengths[i]
+            distances[row, i] += lengths[i]
         for j in range(d):
+            totals[j] = 0
             if np.isnan(z[row, j]):
                 for i in range(count):
-                    own[i] -= points[j, i] * points[j, i]
-        least[:] = np.inf
-        for i in range(count):
-            if own[i] < least[k - 1]:
-                at = k - 1
-                while at and own[i] < least[at - 1]:
-                    least[at], nearest[at] = least[at - 1], nearest[at - 1]
-                    at -= 1
-                least[at], nearest[at] = own[i], i
+                    distances[row, i] -= points[j, i] * points[j, i]
+        for i in range(count):  # Integers in the order of the floats, of which many are compared at once.
+            ranks[row, i] ^= ranks[row, i] >> 31 & LAST
+        for _ in range(k):
+            nearest = first_least(ranks[row])
+            ranks[row, nearest] = LAST
+            for j in range(d):
+                totals[j] += points[j, nearest]
         for j in range(d):
-            total = np.float32(0)
-            for point in nearest:
-                total += points[j, point]
-            result[row, j] = (z[row, j] - total / np.float32(k)) * modes.inverse_scale[j]
+            result[row, j] = (z[row, j] - totals[j] / np.float32(k)) * modes.inverse_scale[j]
     return result

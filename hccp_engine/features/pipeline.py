@@ -18,7 +18,7 @@ from hccp_engine._native.matrix import Floats
 from hccp_engine.features.admission import Admitted, admit
 from hccp_engine.features.baseline import BLOCKS, LARGEST_Z, Baseline
 from hccp_engine.features.channels import DIRECTIONS, RANK, Projection, channel_counts, channels
-from hccp_engine.features.clock import CLOCK, Steps
+from hccp_engine.features.clock import CLOCK, SKIP, Steps
 from hccp_engine.features.context import PAST_BLOCKS, RECENCY, contexts
 from hccp_engine.features.fleet import KINSHIP, MOMENTS, Fleet, known_moments, standardise
 from hccp_engine.features.health import LIMITS, VITALS
@@ -215,7 +215,8 @@ class Features:
         state: LookBack,
     ) -> tuple[Floats, NDArray[np.int8]]:
         """The features and the marks, from `channels` and `compare`."""
-        p, out = self.parameters.record, np.zeros((len(slots), self.width), np.float32)
+        p, out = self.parameters.record, np.empty((len(slots), self.width), np.float32)
+        out[steps >= SKIP] = 0
         signals = scaled(p, self.scaling, signals)
         marks = smooth(p, self.scaling, signals, slots, steps, glitches, state.memories, state.upsets, out)
         if self.modes:
@@ -280,9 +281,15 @@ class Features:
         of_sensors = np.tile(~self.steady, len(self.recent_columns) + 2)
         return np.append(of_sensors, np.ones(self.linear - 2 * self.sensors)).astype(np.float32)
 
+    @cached_property
+    def _signature_runs(self) -> Ints:
+        """(runs, 2) the first column and the length of each stretch of successive `signature_columns`."""
+        runs = np.split(self.signature_columns, np.flatnonzero(np.diff(self.signature_columns) != 1) + 1)
+        return np.array([(run[0], len(run)) for run in runs], np.int64)
+
     def signatures(self, features: Floats) -> Signatures:
         """`recent_columns` and then the linear channels now, in steps of `SIGNATURE_STEP`."""
-        return _quantise(features, self.signature_columns, self.signature_gains)
+        return _quantise(features, self._signature_runs, self.signature_gains)
 
 
 def blank_admission(slots: int, sensors: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -324,10 +331,15 @@ def compare(
 
 
 @kernel
-def _quantise(features: Floats, columns: Ints, gains: Floats) -> Signatures:
-    result = np.empty((len(features), len(columns)), np.int8)
+def _quantise(features: Floats, runs: Ints, gains: Floats) -> Signatures:
+    result, most = np.empty((len(features), len(gains)), np.int8), np.float32(127)
     for row in range(len(features)):
-        for j, column in enumerate(columns):
-            steps = np.rint(gains[j] * features[row, column] / np.float32(SIGNATURE_STEP))
-            result[row, j] = min(max(steps, -127), 127)
+        at = 0
+        for run in range(len(runs)):
+            first, length = runs[run, 0], runs[run, 1]
+            own, own_gains, out = features[row, first:], gains[at:], result[row, at:]
+            for j in range(length):
+                steps = np.rint(own_gains[j] * own[j] / np.float32(SIGNATURE_STEP))
+                out[j] = np.int32(min(max(steps, -most), most))
+            at += length
     return result

@@ -60,11 +60,11 @@ def in_deviations(p: Parameters, features: NDArray[np.floating]) -> NDArray[np.f
 
 @kernel
 def scaled(p: Parameters, scaling: Scaling, channels: Floats) -> Floats:
-    result = np.empty_like(channels)
+    result, limit = np.empty_like(channels), np.float32(p.soft_limit)
     for row in range(len(channels)):
-        for j in range(channels.shape[1]):
-            x = (channels[row, j] - scaling.centre[j]) * scaling.inverse_scale[j]
-            result[row, j] = soften(x, np.float32(p.soft_limit))
+        own, out = channels[row], result[row]
+        for j in range(len(own)):
+            out[j] = soften((own[j] - scaling.centre[j]) * scaling.inverse_scale[j], limit)
     return result
 
 

@@ -78,10 +78,15 @@ def _read(
 def mark_sensors(features: Floats, columns: NDArray[np.int64], limits: Floats, signs: NDArray[Any]) -> None:
     """Set each row's bits for the sensors that are stirred, and loud. See `Features.watched`."""
     for row in range(len(signs)):
-        own = signs[row]
+        stirred, loud = np.int64(0), np.int64(0)
         for kind in range(len(columns)):
+            lower, upper = limits[kind, 0], limits[kind, 1]
             for j in range(columns.shape[1]):
-                if columns[kind, j] >= 0:
-                    size = abs(features[row, columns[kind, j]])
-                    own.stirred |= np.int64(size > limits[kind, 0]) << (j & 63)
-                    own.loud |= np.int64(size > limits[kind, 1]) << (j & 63)
+                size = (
+                    abs(features[row, np.uint64(columns[kind, j])])
+                    if columns[kind, j] >= 0
+                    else np.float32(0)
+                )
+                stirred |= np.int64(size > lower) << (j & 63)
+                loud |= np.int64(size > upper) << (j & 63)
+        signs[row].stirred, signs[row].loud = stirred, loud

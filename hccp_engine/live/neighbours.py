@@ -47,12 +47,12 @@ class Neighbours:
         self._classes, self._signatures = grown(self._classes, slots, -1), grown(self._signatures, slots, 0)
         self._cursors, self._moments = grown(self._cursors, n_classes, 0), grown(self._moments, n_classes, 0)
 
-    def closeness(self, leaves: Leaves, sources: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
+    def closeness(self, leaves: Leaves, order: NDArray[np.int64] | None = None) -> NDArray[np.float64]:
         """(2, samples, classes) the mean proximity to each class's K nearest members: of all, and of T alone.
 
         A class that labels brought has no T, and all its members count in both.
         """
-        best = self._members.nearest(leaves, self._p.k, 2 * len(self._cursors), sources)
+        best = self._members.nearest(leaves, self._p.k, 2 * len(self._cursors), order)
         return _mean_proximity(best, self._moments[:, 0, 0].copy(), self._trained_sizes, leaves.shape[1])
 
     def profiles(self) -> tuple[Floats, Floats]:
@@ -189,14 +189,15 @@ def _mean_proximity(
     result, k = np.empty((2, len(best), len(sizes))), best.shape[2]
     for row in range(len(best)):
         for label in range(len(sizes)):
-            trained, learnt = best[row, 2 * label], best[row, 2 * label + 1]
-            of_trained = 0
+            of_trained, gains, is_learning = np.int32(0), np.int32(0), best[row, 2 * label + 1, 0] > 0
             for j in range(k):
-                of_trained += trained[j]
-            total = of_trained
-            for j in range(k):  # Each learnt one takes the place of a further one of T.
-                gain: Any = np.int64(learnt[j]) - np.int64(trained[k - 1 - j])
-                total += max(gain, 0)
+                of_trained = np.int32(of_trained + best[row, 2 * label, j])
+            for j in range(k if is_learning else 0):  # Each learnt one takes the place of a further one of T.
+                learnt, further = best[row, 2 * label + 1, j], best[row, 2 * label, np.uint64(k - 1 - j)]
+                if learnt <= further:
+                    break
+                gains = np.int32(gains + learnt - further)
+            total = of_trained + gains
             result[0, row, label] = result[1, row, label] = total / (n_trees * min(max(sizes[label], 1), k))
             if label < len(trained_sizes):
                 result[1, row, label] = of_trained / (n_trees * min(max(trained_sizes[label], 1), k))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hccp_engine import format_1
-from hccp_engine.answers import Answers
+from hccp_engine.answers import Issued
 from hccp_engine.errors import InputError
 from hccp_engine.features.pipeline import Computed, LookBack
 from hccp_engine.incidents.detector import WATCH, watch
@@ -99,7 +99,7 @@ class SourceStates:
             part = slice(start, start + CHUNK)
             self.advance(slots[part], moments[part], readings[part])
 
-    def resume(self, answers: Answers) -> None:
+    def resume(self, answers: Issued) -> None:
         """Move over answers that were issued earlier, as issuing them did.
 
         Another model's answers move the incidents alone if it had a different number of sensors. Where

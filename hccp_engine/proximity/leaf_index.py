@@ -94,10 +94,16 @@ def count(lists: Lists, leaves: Leaves, row: int, counts: Counts) -> None:
 
 
 @kernel
-def recount(lists: Lists, leaves: Leaves, row: int, counts: Counts, touched: NDArray[np.bool_]) -> None:
-    """Turn the counts of the row before into this row's, and say in `touched` which blocks that changes."""
+def recount(
+    lists: Lists,
+    leaves: Leaves,
+    row: int,
+    counts: Counts,
+    groups: NDArray[np.uint32],
+    touched: NDArray[np.bool_],
+) -> None:
+    """Turn the counts of the row before into this row's. Each block has a group; mark those that change."""
     first_leaf, heads, pool = lists
-    touched[:] = False
     for tree in range(leaves.shape[1]):
         if leaves[row, tree] != leaves[row - 1, tree]:
             for side in range(2):
@@ -106,7 +112,7 @@ def recount(lists: Lists, leaves: Leaves, row: int, counts: Counts, touched: NDA
                 end = at + heads[leaf, _SIZE]
                 while at < end:
                     add_bits(counts, pool[at] >> LANES, pool[at], 2 * side - 1)
-                    touched[uint64(pool[at] >> LANES)] = True
+                    touched[groups[uint64(pool[at] >> LANES)]] = True
                     at += uint64(1)
 
 

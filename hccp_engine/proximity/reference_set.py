@@ -10,7 +10,7 @@ from numpy import uint64
 from numpy.typing import ArrayLike, NDArray
 
 from hccp_engine._native.jit import kernel
-from hccp_engine._native.simd import LANES, above, insert, lowest_bit
+from hccp_engine._native.simd import LANES, above, copy, insert, lowest_bit
 from hccp_engine.errors import InputError
 from hccp_engine.proximity.forest import Forest, Leaves
 from hccp_engine.proximity.leaf_index import Counts, LeafIndex, Lists, count, recount
@@ -98,12 +98,14 @@ class Members:
         _count_by_slot(self.index.lists, self.positions, leaves, self.scratch(), counts)
         return counts
 
-    def nearest(self, leaves: Leaves, k: int, n_classes: int, sources: ArrayLike | None = None) -> Counts:
+    def nearest(
+        self, leaves: Leaves, k: int, n_classes: int, order: NDArray[np.int64] | None = None
+    ) -> Counts:
         """(samples, classes, k) the k highest counts in each class, highest first; 0 for want of members.
 
-        It is quickest where a row is like the one before it, among those with the same number in `sources`.
+        It is quicker given an order of the rows in which each is mostly like the one before it.
         """
-        order = np.arange(len(leaves)) if sources is None else np.argsort(sources, kind="stable")
+        order = np.arange(len(leaves)) if order is None else order
         leaves = self.checked(leaves)
         best = np.empty((len(leaves), n_classes, k), self.count_dtype)
         if best.size:
@@ -159,25 +161,26 @@ def in_blocks(length: int) -> int:
 def select(counts: Counts, block_classes: NDArray[np.int64], ranked: Counts, k: int) -> None:
     """Start each row of `ranked`, which is (classes, `in_blocks(k)`), with that class's k highest counts."""
     ranked[:] = 0
-    _enter(counts, block_classes, ranked, k)
+    for block, label in enumerate(block_classes):
+        if label < len(ranked):
+            _enter(counts, block, ranked, label, k)
 
 
 @kernel
-def _enter(counts: Counts, block_classes: NDArray[np.int64], ranked: Counts, k: int) -> None:
-    """Enter the counts that beat the k-th in their class's row, if it has one."""
-    n_classes, parts = len(ranked), ranked.shape[1] // LANES
-    for block in range(len(block_classes)):
-        label = block_classes[block]
-        if label < n_classes:
-            bits = np.int64(above(counts, block, ranked[uint64(label), uint64(k - 1)]))
-            while bits:
-                value = counts[uint64(block * LANES + lowest_bit(bits))]
-                bits &= bits - 1
-                if parts == 1:
-                    insert(ranked, label, value)
-                else:
-                    for part in range(label * parts, (label + 1) * parts):
-                        value = insert(ranked, part, value)
+def _enter(counts: Counts, block: int, ranked: Counts, label: int, k: int) -> None:
+    """Enter a block's counts that beat the k-th in their class's row."""
+    parts, bits = (
+        ranked.shape[1] // LANES,
+        np.int64(above(counts, block, ranked[uint64(label), uint64(k - 1)])),
+    )
+    while bits:
+        value = counts[uint64(block * LANES + lowest_bit(bits))]
+        bits &= bits - 1
+        if parts == 1:
+            insert(ranked, label, value)
+        else:
+            for part in range(label * parts, (label + 1) * parts):
+                value = insert(ranked, part, value)
 
 
 @kernel
@@ -191,32 +194,44 @@ def _find_nearest(
 ) -> None:
     """A plant's next sample reaches nearly the same leaves, so its counts are the last ones, mended."""
     (_, n_classes, k), n_trees = best.shape, leaves.shape[1]
-    ranked = np.empty((n_classes, in_blocks(k)), counts.dtype)
-    touched, stale = np.empty(len(block_classes), np.bool_), np.empty(n_classes + 1, np.bool_)
-    labels, stale_labels = np.minimum(block_classes, n_classes), np.empty_like(block_classes)
+    ranked = np.zeros((n_classes, in_blocks(k)), counts.dtype)
+    labels, stale = np.minimum(block_classes, n_classes).astype(np.uint32), np.empty(n_classes + 1, np.bool_)
+    blocks, firsts = _by_label(labels, n_classes + 1)
+    out, size = best.reshape(-1).view(np.uint8), n_classes * k * best.itemsize
     for row, place in enumerate(places):
-        moved = 0
+        own, before, moved = leaves[row], leaves[row - 1], np.int32(0)
         for tree in range(n_trees):
-            moved += leaves[row, tree] != leaves[row - 1, tree]
+            moved = np.int32(moved + (own[tree] != before[tree]))
         if row == 0 or 2 * moved > n_trees:
             count(lists, leaves, row, counts)
-            select(counts, block_classes, ranked, k)
-        elif moved:
-            recount(lists, leaves, row, counts, touched)
+            stale[:], moved = True, np.int32(n_trees)
+        else:
+            copy(out, place * size, out, places[row - 1] * size, (places[row - 1] + 1) * size)
             stale[:] = False
-            for block in range(len(labels)):
-                stale[uint64(labels[block])] |= touched[block]
-            for label in range(n_classes):
-                if stale[label]:  # No count fell by more than `moved`, so the k best are at least this.
-                    least: Any = max(np.int64(ranked[label, k - 1]) - moved, 0)
-                    for j in range(ranked.shape[1]):
-                        ranked[label, j] = least
-            for block in range(len(labels)):
-                stale_labels[block] = labels[block] if stale[uint64(labels[block])] else n_classes
-            _enter(counts, stale_labels, ranked, k)
+            recount(lists, leaves, row, counts, labels, stale)
         for label in range(n_classes):
-            for j in range(k):
-                best[place, label, j] = ranked[label, j]
+            if stale[label]:  # No count fell by more than `moved`, so the k best are at least this.
+                kept, least = ranked[label], max(np.int64(ranked[label, k - 1]) - moved, 0)
+                for j in range(len(kept)):
+                    kept[j] = least
+                for i in range(firsts[label], firsts[label + 1]):
+                    _enter(counts, blocks[uint64(i)], ranked, label, k)
+                for j in range(k):
+                    best[place, label, j] = kept[j]
+
+
+@kernel
+def _by_label(labels: NDArray[np.uint32], n_labels: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The indices in order of their labels, and where each label's start."""
+    firsts, indices = np.zeros(n_labels + 1, np.int64), np.empty(len(labels), np.int64)
+    for label in labels:
+        firsts[label] += 1
+    for label in range(n_labels):
+        firsts[label + 1] += firsts[label]
+    for index in range(len(labels) - 1, -1, -1):
+        firsts[labels[index]] -= 1
+        indices[firsts[labels[index]]] = index
+    return indices, firsts
 
 
 @kernel

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hccp_bus.codecs import codec
-from hccp_bus.codecs.batches import SampleDecoder
+from hccp_bus.codecs.samples import SampleDecoder
+from hccp_bus.columns import Fetched, Records
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import LATEST_TIME, MAX_RECORD_BYTES, REASONS, Label, sample_time
 from hccp_bus.schemas import MESSAGES, json_schema
@@ -27,13 +28,17 @@ NAN = math.nan
 pytestmark = pytest.mark.parametrize("format", DUMP)
 
 
+def decode(sensors, format, records):
+    return SampleDecoder(sensors, format).decode(Records.of(Fetched("", 0, 0, 0, *each) for each in records))
+
+
 def sample(format, key=b"pump", **fields):
     return Record(key, DUMP[format]({"source": "pump", "time": 5, "values": [1.0, 2.0, 3.0]} | fields))
 
 
 def reason_for(record, format):
     """The rejection of a record, whose neighbours in the batch must be unharmed."""
-    samples = SampleDecoder(SENSORS, format).decode([sample(format, time=1), record, sample(format, time=2)])
+    samples = decode(SENSORS, format, [sample(format, time=1), record, sample(format, time=2)])
     assert (list(samples.rows), list(samples.times)) == ([0, 2], [1, 2])
     assert samples.values.tolist() == [[1, 2, 3]] * 2
     ((row, why),) = samples.rejected
@@ -58,7 +63,7 @@ def reason_for(record, format):
     ],
 )
 def test_readings_by_position_or_name(format, values, expected):
-    samples = SampleDecoder(SENSORS, format).decode([sample(format, values=values, unknown={"field": [NAN]})])
+    samples = decode(SENSORS, format, [sample(format, values=values, unknown={"field": [NAN]})])
     assert (list(samples.sources), list(samples.times), samples.rejected) == (["pump"], [5], [])
     np.testing.assert_array_equal(samples.values, [expected])
 
@@ -71,7 +76,7 @@ def test_readings_by_position_or_name(format, values, expected):
     ],
 )
 def test_a_time_may_be_text_or_in_any_unit(format, time):
-    assert list(SampleDecoder(SENSORS, format).decode([sample(format, time=time)]).times) == [1773640800000]
+    assert list(decode(SENSORS, format, [sample(format, time=time)]).times) == [1773640800000]
 
 
 @pytest.mark.parametrize("time", [-5, 0, 10**8, 10**11 - 1, 10**11, LATEST_TIME])
@@ -81,15 +86,14 @@ def test_any_time_can_be_stated(format, time):
 
 def test_a_name_in_another_unit_is_rejected(format):
     records = [sample(format, values={name: 1}) for name in ("power [kW]", "Power (W)")]
-    samples = SampleDecoder(["Power (kW)"], format).decode(records)
+    samples = decode(["Power (kW)"], format, records)
     assert list(samples.rows) == [0]
     assert "'Power (W)' is in W, but the sensor 'Power (kW)' is in kW" in str(samples.rejected[0][1])
 
 
 def test_one_sensor_an_empty_batch_and_nan_as_a_name(format):
-    decoder = SampleDecoder(["NaN"], format)
-    assert decoder.decode([]).values.shape == (0, 1)
-    samples = decoder.decode([sample(format, "NaN é".encode(), source="NaN é", values={"NaN": 4})])
+    assert decode(["NaN"], format, []).values.shape == (0, 1)
+    samples = decode(["NaN"], format, [sample(format, "NaN é".encode(), source="NaN é", values={"NaN": 4})])
     assert (list(samples.sources), samples.values.tolist()) == (["NaN é"], [[4]])
 
 
@@ -169,7 +173,7 @@ def test_a_label_without_its_class_is_not_a_retraction(format):
 
 
 def decode_or_reject(record, format):
-    samples = SampleDecoder(SENSORS, format).decode([record])
+    samples = decode(SENSORS, format, [record])
     assert len(samples) + len(samples.rejected) == 1
     assert not np.isinf(samples.values).any()
     try:
@@ -217,7 +221,7 @@ def test_the_schema_and_the_decoder_agree(format):
         {"time": None},
         {"source": ""},
     ]:
-        accepted = len(SampleDecoder(SENSORS, format).decode([sample(format, **good | change)])) == 1
+        accepted = len(decode(SENSORS, format, [sample(format, **good | change)])) == 1
         assert validator.is_valid(good | change) == accepted
 
 

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import confluent_kafka
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,6 +24,7 @@ import hccp_bus
 from hccp_bus import clients
 from hccp_bus._kafka_python import bulk_fetch, bulk_send, handles, record_batch
 from hccp_bus._kafka_python.fetch_ahead import fetch_ahead
+from hccp_bus.columns import Packed
 from hccp_bus.keys import partition_of
 from hccp_bus.reader import Cursor, Reader
 from hccp_bus.topics import SENSORS, create_topics
@@ -40,7 +42,8 @@ def built_by_the_library(records, compression=0, headers=()):
 
 
 def built_in_bulk(records):
-    batches = list(bulk_send.build(records, 1_234))
+    keys, values = Packed.of([key.encode() for key, _ in records]), Packed.of([value for _, value in records])
+    batches = list(bulk_send.build(keys, rows := np.arange(len(records)), values, rows, 1_234))
     for batch in batches:
         batch.close()
     return [bytes(batch.buffer()) for batch in batches]
@@ -48,7 +51,7 @@ def built_in_bulk(records):
 
 def unpack(data):
     parts = record_batch.slices(MemoryRecords(bytes(data)).next_batch(), "topic", 3)
-    return [record for part in parts for record in part.records]
+    return [record for part in parts for record in part]
 
 
 @pytest.fixture
@@ -122,11 +125,13 @@ def test_batches_sent_in_bulk_are_part_of_the_transaction(bus):
         producer.init_transactions()
         for value, end in [(b"lost", producer.abort_transaction), (b"kept", producer.commit_transaction)]:
             producer.begin_transaction()
-            batches = bulk_send.prepare(producer, topic, [(f"unit {n}", value * 99) for n in range(90)], 1)
+            batches = bulk_send.prepare(
+                producer, topic, [f"unit {n}" for n in range(90)], Packed.of([value * 99] * 90), 1
+            )
             for batch in batches:
                 bulk_send.send(producer, batch)
             with pytest.raises(Exception, match="not acknowledged"):
-                bulk_send.check(bulk_send.prepare(producer, topic, [("unsent", b"")], 1)[0])
+                bulk_send.check(bulk_send.prepare(producer, topic, ["unsent"], Packed.of([b""]), 1)[0])
             producer.flush(30)
             for batch in batches:
                 bulk_send.check(batch)

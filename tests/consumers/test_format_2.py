@@ -16,7 +16,8 @@ from consumers.state.replica import Replica
 from consumers.storage.records import Block, JournalRecord, LogRecord, Parcel, Saved, Stretch, decode
 from hccp_bus.desk.board import Board
 from hccp_bus.desk.messages import Maintenance, SourceState
-from hccp_engine import Answers, Monitor, load_model
+from hccp_engine import Monitor, load_model
+from hccp_engine.answers import Issued
 
 FOLDER = Path(__file__).with_name("format_2")
 TOPICS = msgspec.msgpack.decode(gzip.decompress((FOLDER / "topics.msgpack.gz").read_bytes()))["topics"]
@@ -49,7 +50,7 @@ def test_the_journal_holds_every_answer_and_the_moved_source():
     for record in records:
         if isinstance(record, Parcel):
             states.load(record.states)
-    blocks = [Answers.from_bytes(record.answers) for record in records if isinstance(record, Block)]
+    blocks = [Issued.from_bytes(record.answers) for record in records if isinstance(record, Block)]
     assert Counter(source for answers in blocks for source in answers.sources) == {
         "unit-0": 120,
         "unit-1": 120,

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.plants import STEP, campaign, plant, plant_model, score
 
-from hccp_engine import Answers, InputError, Monitor, backtest, train
-from hccp_engine.answers import STATUSES
+from hccp_engine import InputError, Monitor, backtest, train
+from hccp_engine.answers import STATUSES, Issued
 from hccp_engine.examples import Examples
 from hccp_engine.names import class_name_fault, fold, portable
 
@@ -71,10 +71,10 @@ def test_a_monitor_rebuilt_from_dumps_and_stored_answers_carries_on_alike(method
     inherited.load(states.dump())
     heir.load_calibration(monitor.dump_calibration())
     answers = score(monitor, second, states=states)
-    inherited.resume(Answers.from_bytes(answers.to_bytes()))
+    inherited.resume(stored := Issued.from_bytes(answers.to_bytes()))
     examples = monitor.examples(answers, np.where(second.labels == "wear", "new", second.labels))
     monitor.apply(examples)
-    heir.apply(Examples.from_bytes(examples.to_bytes()))
+    heir.apply(Examples.from_bytes(heir.examples(stored, examples.labels).to_bytes()))
     assert states.open_incidents() and inherited.dump() == states.dump()
     assert heir.dump_calibration() == monitor.dump_calibration()
     assert same(score(heir, third, states=inherited), score(monitor, third, states=states))

@@ -5,12 +5,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hccp_engine import Answers, Monitor, load_model, save_model
+from hccp_engine import Monitor, load_model, save_model
+from hccp_engine.answers import Issued
 from hccp_engine.examples import Examples
-from hccp_engine.io.packing import VERSIONS
+from hccp_engine.io.packing import VERSIONS, unpacked
 from hccp_engine.training.retrain import history_of
 
 FOLDER = Path(__file__).with_name("format_1")
+
+
+def column(file, name):
+    """Format 1 also stored what the alarms hold."""
+    with unpacked("answers", (FOLDER / file).read_bytes()) as fields:
+        return fields[name]
 
 
 def test_a_monitor_carries_on_from_format_1():
@@ -19,9 +26,11 @@ def test_a_monitor_carries_on_from_format_1():
     states = monitor.new_states()
     states.load((FOLDER / "states").read_bytes())
     assert [event.faults[0].name for event in states.open_incidents()] == ["leak"]
-    stored = Answers.from_bytes((FOLDER / "answers").read_bytes())
+    stored = Issued.from_bytes((FOLDER / "answers").read_bytes())
     answers = monitor.score(stored.sources, stored.times, stored.values, states)
-    assert answers.model == stored.model and np.array_equal(answers.prediction, stored.prediction)
+    assert answers.model == stored.model and np.array_equal(
+        answers.prediction, column("answers", "prediction")
+    )
     assert answers.thresholds == pytest.approx(stored.thresholds, rel=0.1)
     assert not answers.incidents and states.open_incidents()
     size = monitor.calibration_size
@@ -30,14 +39,16 @@ def test_a_monitor_carries_on_from_format_1():
 
 
 def test_a_format_1_model_gives_the_p_values_that_it_always_gave():
-    stored = Answers.from_bytes((FOLDER / "first_answers").read_bytes())
+    stored = Issued.from_bytes((FOLDER / "first_answers").read_bytes())
     answers = Monitor(load_model(FOLDER / "model")).score(stored.sources, stored.times, stored.values)
-    assert np.array_equal(answers.p_values, stored.p_values)
+    assert np.array_equal(answers.p_values, column("first_answers", "p_values"))
     assert answers.incidents == stored.incidents != ()
+    assert np.array_equal(answers.sets, stored.sets)
+    assert np.array_equal(answers.evidence.leaves, stored.evidence.leaves)
 
 
 def test_format_1_answers_can_be_resumed_from_and_learnt():
-    stored = Answers.from_bytes((FOLDER / "first_answers").read_bytes())
+    stored = Issued.from_bytes((FOLDER / "first_answers").read_bytes())
     monitor = Monitor(load_model(FOLDER / "model"))
     states, size = monitor.new_states(), monitor.calibration_size
     states.resume(stored)
@@ -62,9 +73,10 @@ def test_a_monitor_carries_on_from_format_2():
     states = monitor.new_states()
     states.load((folder / "states").read_bytes())
     assert [event.sensors[0].direction for event in states.open_incidents()] == ["dead"]
-    stored = Answers.from_bytes((folder / "answers").read_bytes())
+    stored = Issued.from_bytes((folder / "answers").read_bytes())
     answers = monitor.score(stored.sources, stored.times, stored.values, states)
-    assert np.array_equal(answers.p_values, stored.p_values) and np.array_equal(answers.sets, stored.sets)
+    assert np.array_equal(answers.p_values, np.load(folder / "p_values.npy"))
+    assert np.array_equal(answers.sets, stored.sets)
     size = monitor.calibration_size
     monitor.apply(Examples.from_bytes((folder / "examples").read_bytes()))
     assert monitor.calibration_size == size + len(stored)

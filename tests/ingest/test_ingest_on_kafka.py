@@ -18,7 +18,8 @@ from support.records import records_of
 from support.registry import READING, avro_serializer, schema_registry
 
 from hccp_bus import clients
-from hccp_bus.codecs.batches import SampleDecoder
+from hccp_bus.codecs.samples import SampleDecoder
+from hccp_bus.columns import Records
 from hccp_bus.local.processes import Children, free_port
 from hccp_bus.rejected import Rejection
 from hccp_bus.topics import REJECTED, TopicSpec, create_topics
@@ -91,7 +92,7 @@ class Site:
 
     def samples(self, prefix=None):
         bus = replace(self.bus, prefix=prefix or self.bus.prefix)
-        decoded = SampleDecoder(SENSORS, bus.format).decode(records_of(bus, "sensors"))
+        decoded = SampleDecoder(SENSORS, bus.format).decode(Records.of(records_of(bus, "sensors")))
         assert not decoded.rejected
         return as_dict([decoded])
 

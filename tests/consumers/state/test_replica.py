@@ -21,8 +21,8 @@ from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Claimed, Labelled, Learnt, LogRecord, Swept, decode, encode, fitted
 from consumers.storage.topics import CALIBRATION
 from consumers.transport.group import Feed
-from hccp_bus._kafka_python.record_batch import Fetched
 from hccp_bus.codecs import codec
+from hccp_bus.columns import Fetched, Records
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Label
 from hccp_bus.topics import LABELS
@@ -63,7 +63,7 @@ class Bench:
         self.joiner.tidier.unbridge(outbox, admission.out_of_order)
         values = readings(np.random.default_rng(self.row), list(map(truth, rows)))
         answers = self.replica.monitor.score(["unit"] * count, times, values, self.shard.states)
-        self.shard.write_answers(outbox, answers, rows.tolist(), len(self.log))
+        self.shard.write_answers(outbox, answers, rows, len(self.log))
         self.commit(outbox)
         self.row += count
 
@@ -199,7 +199,7 @@ def test_answers_to_spot_checks_reach_the_monitor_as_such_even_if_they_repeat_a_
         (59, None, False, (0, 0)),
     ]:
         value = codec.encode(Label("unit", at(0), at(last), name, spot_check=spot), "json")
-        feed.add([Fetched("labels", 0, last, 0, None, value)])
+        feed.add([Records.of([Fetched("labels", 0, last, 0, None, value)])])
         intake.take(outbox := StateOutbox(), [feed], 10, None)
         bench.commit(outbox)
         bench.join()

@@ -41,6 +41,17 @@ def test_readings_at_and_beside_thresholds(kind):
     np.testing.assert_array_equal(leaves, sklearn_leaves(fitted, X[:, None]))
 
 
+@pytest.mark.parametrize(("rows", "width", "trees"), [(16, 8, 3), (33, 13, 64), (200, 70, 130)])
+@pytest.mark.parametrize("missing_in_training", [0, 0.2])
+def test_herds_reach_scikit_learns_leaves_in_any_order(rows, width, trees, missing_in_training):
+    fitted = RandomForestClassifier(trees, random_state=0).fit(*data(200, width, missing_in_training))
+    X, _ = data(rows, width, missing=0.2, seed=1)
+    root = fitted.estimators_[0].tree_
+    X[0, root.feature[0]] = min(root.threshold[0], 3e38)
+    leaves = Forest.from_sklearn(fitted).leaves(X, np.random.default_rng(0).permutation(rows))
+    np.testing.assert_array_equal(leaves, sklearn_leaves(fitted, X))
+
+
 def test_more_features_than_16_bits_hold():
     X, y = data(20, 70_000)
     X[:, :66_000] = 0

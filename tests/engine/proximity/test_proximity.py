@@ -36,7 +36,7 @@ def test_members_that_come_and_go_agree_with_brute_force(seed, n_trees, n_leaves
         # Like a plant's, most keep most of the leaves of an earlier one.
         samples = np.where(rng.random(samples.shape) < rng.random((8, 1)) ** 2, samples, samples[0])
         counts = brute_force.shared_leaves(samples, held)
-        best = members.nearest(samples, k, n_classes, sources=rng.integers(2, size=8))
+        best = members.nearest(samples, k, n_classes, rng.permutation(8))
         assert len(members) == (classes >= 0).sum()
         np.testing.assert_array_equal(members.classes, classes)
         np.testing.assert_array_equal(members.counts(samples), counts)
