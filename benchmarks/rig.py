@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import msgpack
@@ -64,11 +65,11 @@ class Rig(ExitStack):
         self._table, self._runs = table, table.runs()
         self._index = {table.sources[run[0]].encode(): index for index, run in enumerate(self._runs)}
         self._answered, self._labelled = [0] * len(self._runs), [0] * len(self._runs)
-        self._kafka = ("--bootstrap-servers", bench.broker, "--prefix", self.prefix)
+        self.kafka = ("--bootstrap-servers", bench.broker, "--prefix", self.prefix)
         self._log = bench.file(".log")
 
     def __enter__(self) -> Self:
-        finish(hccp("topics", "create", "--partitions", str(self.partitions), *self._kafka))
+        finish(hccp("topics", "create", "--partitions", str(self.partitions), *self.kafka))
         servers: dict[str, Any] = {"bootstrap.servers": self.bench.broker, "log_level": 3}
         self.producer = Producer(
             servers | {"linger.ms": 0, "enable.idempotence": True, "queue.buffering.max.messages": 0}
@@ -90,11 +91,9 @@ class Rig(ExitStack):
         self.scorers.append(Scorer(process, port))
         return self.scorers[-1]
 
-    def start_member(self) -> Scorer:
-        port = free_port()
-        return self.start(
-            hccp("serve", self.bench.tep.model_file, "--metrics-port", str(port), *self._kafka), port
-        )
+    def start_member(self, model_file: Path | None = None) -> Scorer:
+        port, model_file = free_port(), model_file or self.bench.tep.model_file
+        return self.start(hccp("serve", model_file, "--metrics-port", str(port), *self.kafka), port)
 
     def wait(self, done: Callable[[], object], pause: float = 0.02) -> None:
         deadline = time.monotonic() + _PATIENCE

@@ -30,7 +30,7 @@ from hccp_bus.topics import PUBLIC_TOPICS, create_topics
 from hccp_engine import tep
 
 LABEL_DELAY = 20
-STEP = 180_000
+START, STEP = 1_767_225_600_000, 180_000
 CHUNK = 10_000
 MB = 1e6
 
@@ -87,7 +87,7 @@ class Plant:
     def row(self, number):
         row, source = divmod(number, self.sources)
         run = self.runs[source % len(self.runs)]
-        return f"unit-{source}", row * STEP, *run[row % len(run)]
+        return f"unit-{source}", START + row * STEP, *run[row % len(run)]
 
     def play(self, count):
         """Send samples until `count` more have been labelled."""

@@ -7,6 +7,7 @@ from benchmarks.workbench import Command, Workbench, peer
 
 QUIX = f"{named('quixstreams')} calling {named('crepes')} on each message"
 LOOP = f"{named('confluent-kafka')} calling {named('MAPIE')} on batches"
+FULL_LOOP = "the same loop, writing hccp's alarm"
 
 
 def backlog(bench: Workbench) -> int:
@@ -25,8 +26,9 @@ def run(bench: Workbench) -> None:
             with one_core():
                 if program == QUIX:
                     rig.start(quix(rig, commit_seconds=0.25))
-                elif program == LOOP:
-                    rig.start(peer("batch_loop", peer_model, bench.broker, rig.prefix))
+                elif program in (LOOP, FULL_LOOP):
+                    in_full = ["in full"] * (program == FULL_LOOP)
+                    rig.start(peer("batch_loop", peer_model, bench.broker, rig.prefix, *in_full))
                 else:
                     rig.start_member()
             with other_cores():
@@ -40,6 +42,7 @@ def run(bench: Workbench) -> None:
         "hccp, no labels": measure("hccp", count),
         QUIX: measure(QUIX, count // 100),
         LOOP: measure(LOOP, count),
+        FULL_LOOP: measure(FULL_LOOP, count),
     }
     print_table(
         "Throughput",
@@ -47,7 +50,7 @@ def run(bench: Workbench) -> None:
         f"trees. The median of {bench.runs} backlogs of {count:,} samples ({count // 100:,} for Quix "
         "Streams), timed until the last alarm is committed and the last label learnt. Labels are sent "
         f"{LABEL_DELAY} alarms late. The scorer has one core, and the broker and the load share the rest. "
-        "The peers get no labels, keep no state and write smaller alarms.",
+        "The peers get no labels, keep no state and, but for the last, write smaller alarms.",
         (
             "Scorer",
             "Samples a second",

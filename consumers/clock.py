@@ -13,6 +13,9 @@ class Clock:
     def monotonic(self) -> float:
         return time.monotonic()
 
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
 
 SYSTEM_CLOCK = Clock()
 

@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 _READS = (INCIDENTS, ACTIONS, LABELS)
 _MOST_EVENTS, _MOST_ACTIONS, _MOST_BANDS = 1_000, 100, 20
 _FIRST_DRAW_MS = 60_000
+_IDLE_COMMIT_SECONDS, _GATHER_SECONDS = 5, 0.1
 
 
 class Desk:
@@ -107,6 +108,7 @@ class Keeper:
         self._verdicts = Verdicts(self._feeds[LABELS.name], self._cluster, self._cursor, desk.bus.format)
         self._bands: Iterator[Band] = upkeep.normal_bands(desk.model)
         self._each_second, self._now_and_then, self._pruning = (Every(desk.clock) for _ in range(3))
+        self._commits = Every(desk.clock)
         self._began = self._tried_drawing = self._now()
         self._scored_until, self._backlog = 0, dict[TopicPartition, int]()
         self._backlog_clock, self._chance = 0, random.SystemRandom()
@@ -121,6 +123,7 @@ class Keeper:
 
     def step(self) -> None:
         board, outbox, now = self._board, Outbox(), self._now()
+        labels_read = self._feeds[LABELS.name].position
         take_events(board, self._feeds[INCIDENTS.name].take(_MOST_EVENTS), self._bus.format, now)
         for message, reason in self._verdicts.take(self._labels_judged):
             self._settle(outbox, message, reason, now)
@@ -138,7 +141,11 @@ class Keeper:
             upkeep.prune(board, now)
         for key, value in board.changes():
             outbox.send(BOARD, key=key, value=value, partition=0)
-        self._session.commit(outbox)
+        # Labels that the desk passes over may come with every sample, and reading one again is harmless.
+        if not outbox.is_empty() or self._commits.due(_IDLE_COMMIT_SECONDS):
+            self._session.commit(outbox)
+        elif self._feeds[LABELS.name].position != labels_read:
+            self._desk.clock.sleep(_GATHER_SECONDS)
 
     @property
     def _silence(self) -> int:
