@@ -5,7 +5,9 @@ import io
 import math
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import chain, islice
+from typing import IO
 
 import charset_normalizer
 import polars as pl
@@ -21,15 +23,18 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLOCK_CHARACTERS = 2**24
 
 
-def read_delimited(data: bytes, options: ReadOptions, expected: Collection[str], notes: list[str]) -> Sheet:
-    blocks = _blocks(data, options.encoding)
+def read_delimited(
+    file: IO[bytes], options: ReadOptions, expected: Collection[str], notes: list[str]
+) -> Sheet:
+    size, height, odd = _survey(file)
+    blocks = _blocks(file, odd, options.encoding)
     head = next(blocks, "").removeprefix("\ufeff")
     separator, names, above, start = _layout(head, expected)
-    check_size(data.count(b"\n") or data.count(b"\r"), len(names))
+    check_size(height, len(names))
     schema = {str(i): pl.String for i in range(len(names))}
     given = (options.source_column, options.time_column, options.label_column, options.tag_column)
     texts = KNOWN_NAMES | {*TAG_NAMES, *(key(name) for name in given if name)}
-    is_long = len(data) > BLOCK_CHARACTERS and separator == "," and options.decimal != "comma"
+    is_long = size > BLOCK_CHARACTERS and separator == "," and options.decimal != "comma"
     line = head.count("\n", 0, start) + 1
     pieces: list[list[pl.Series]] = [[] for _ in names]
     numbered, short = [], list[int]()
@@ -52,10 +57,24 @@ def read_delimited(data: bytes, options: ReadOptions, expected: Collection[str],
     return Sheet(names, columns, pl.concat(numbered), separator, above)
 
 
-def _blocks(data: bytes, encoding: str | None) -> Iterator[str]:
+def _survey(file: IO[bytes]) -> tuple[int, int, bytes]:
+    """The file's bytes and lines, and a long stretch from its first byte that isn't ASCII."""
+    size, feeds, returns, odd = 0, 0, 0, b""
+    for chunk in iter(partial(file.read, 2**20), b""):
+        size, feeds = size + len(chunk), feeds + chunk.count(b"\n")
+        returns += 0 if feeds else chunk.count(b"\r")
+        if odd:
+            odd += chunk if len(odd) < 2**20 else b""
+        elif not chunk.isascii():
+            odd = chunk.lstrip(bytes(range(128)))
+    file.seek(0)
+    return size, feeds or returns, odd
+
+
+def _blocks(file: IO[bytes], odd: bytes, encoding: str | None) -> Iterator[str]:
     """Whole rows of text."""
     try:
-        stream = io.TextIOWrapper(io.BytesIO(data), encoding or _encoding(data))
+        stream = io.TextIOWrapper(file, encoding or _encoding(odd))
         while block := stream.read(BLOCK_CHARACTERS) + stream.readline():
             # A cell in quotes may go on over some lines.
             for _ in range(HEAD_ROWS if block.count('"') % 2 else 0):
@@ -74,11 +93,9 @@ def _blocks(data: bytes, encoding: str | None) -> Iterator[str]:
         ) from None
 
 
-def _encoding(data: bytes) -> str:
+def _encoding(odd: bytes) -> str:
     """By a stretch from the first byte that isn't ASCII to one that is, so that no character is cut."""
-    stretch = (
-        None if data.isascii() else re.search(rb"(?s)[\x80-\xff](?:.{65535}(?:.[\x80-\xff])*+..|.*)", data)
-    )
+    stretch = re.match(rb"(?s)[\x80-\xff](?:.{65535}(?:.[\x80-\xff])*+..|.*)", odd)
     sample = stretch[0] if stretch else b""
     found = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf)
     return min((match.encoding for match in found), key=_ENCODINGS.index, default="utf_8")

@@ -6,13 +6,16 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import polars as pl
 
 from hccp_engine.errors import InputError
-from hccp_engine.io.memory import check_memory
+from hccp_engine.io.memory import SPOOL_BYTES, check_memory
 from hccp_engine.io.reading.delimited import read_delimited
 from hccp_engine.io.reading.options import HEAD_ROWS, MAX_FILE_BYTES, ReadOptions
 from hccp_engine.io.reading.sheet import Sheet, check_size, find_header, header_names, listing, tidy
@@ -26,12 +29,15 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> Sheet:
     columns += (options.tag_column, options.value_column, *(options.list_columns or "").split(","))
     expected = [name for name in columns if name]
     try:
-        data = _unpacked(path)
-        if data.startswith(b"PAR1"):
-            return _parquet(data)
-        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _workbook(data, options.sheet, expected, notes)
-        return read_delimited(data, options, expected, notes)
+        with _unpacked(path) as file:
+            start = file.read(4)
+            file.seek(0)
+            if start == b"PAR1":
+                return _parquet(file)
+            if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                check_memory(path.stat().st_size, "it", "split it into several files, and use some of them")
+                return _workbook(file.read(), options.sheet, expected, notes)
+            return read_delimited(file, options, expected, notes)
     except FileNotFoundError:
         raise InputError("no such file; check the path") from None
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error, pl.exceptions.PolarsError) as error:
@@ -39,27 +45,37 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> Sheet:
         raise InputError(f"can't be read: {reason}") from error
 
 
-def _unpacked(path: Path) -> bytes:
+@contextmanager
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """The contents, in a file that can be read more than once. Text is often larger than its numbers."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(_TOO_LARGE)
-    check_memory(path.stat().st_size, "it", "split it into several files, and use some of them")
-    data = path.read_bytes()
-    if not data.startswith(b"\x1f\x8b"):
-        return data
-    unpacked = io.BytesIO()
-    with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-        while chunk := stream.read(2**24):
-            if unpacked.tell() + len(chunk) > MAX_FILE_BYTES:
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        if not file.seekable():
+            file = stack.enter_context(_spooled(file))
+        is_packed = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        if is_packed:
+            file = stack.enter_context(_spooled(stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))))
+        yield file
+
+
+@contextmanager
+def _spooled(stream: IO[bytes] | gzip.GzipFile) -> Iterator[IO[bytes]]:
+    with SpooledTemporaryFile(SPOOL_BYTES) as file:
+        while chunk := stream.read(2**22):
+            if file.tell() + len(chunk) > MAX_FILE_BYTES:
                 raise InputError(_TOO_LARGE)
             if b"\0" * 4096 in chunk[:4096]:
                 raise InputError("it is not a table: it holds zeros where text should be")
-            check_memory(unpacked.tell() // 2, "unpacking the rest", "use a smaller part of it")
-            unpacked.write(chunk)
-    return unpacked.getvalue()
+            file.write(chunk)
+        file.seek(0)
+        yield file
 
 
-def _parquet(data: bytes) -> Sheet:
-    scan = pl.scan_parquet(io.BytesIO(data))
+def _parquet(file: IO[bytes]) -> Sheet:
+    scan = pl.scan_parquet(file)
     check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
     frame = scan.collect()
     names = ["" if name.startswith("__index_level_") else tidy(name) for name in frame.columns]

@@ -29,7 +29,7 @@ _MARKS = {"point": (_POINT, ",", "."), "comma": (_COMMA, ".", ",")}
 class Readings:
     """Numbers by column, how often each word stood in for one, and the units in the cells."""
 
-    numbers: Mapping[int, pl.Series]
+    numbers: dict[int, pl.Series]
     words: Counter[str]
     units: Mapping[int, str]
 

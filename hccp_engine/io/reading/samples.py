@@ -26,6 +26,8 @@ from hccp_engine.io.reading.singles import FLAGGED, Singles, read_tracks
 from hccp_engine.io.reading.stated import stated_units
 from hccp_engine.io.reading.times import Clock
 
+_STRETCH = 16_384
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -110,10 +112,7 @@ def _wide(
     columns = wanted or sensors.by_name(
         sheet, _without_bookkeeping(sheet, rows, readings, taken, options, notes)
     )
-    # Turning columns into rows a stretch at a time keeps the work within the processor's cache.
-    values = np.empty((len(sheet), len(columns)))
-    for stretch in (slice(start, start + 16_384) for start in range(0, len(sheet), 16_384)):
-        values[stretch].T[:] = [readings.values(i, stretch) for i in columns.values()]
+    values = _as_rows(sheet, readings, list(columns.values()))
     place = {column: j for j, column in enumerate(columns.values())}
     for flag, flagged in bad.items():
         cells = np.flatnonzero(flagged)[:, None], [place[i] for i in flags[flag] if i in place]
@@ -125,6 +124,24 @@ def _wide(
     if options.every is None and not _is_sparse(sheet, samples, list(columns.values()), notes):
         return samples
     return samples.singles(_written(sheet, list(columns.values())))
+
+
+def _as_rows(sheet: Sheet, readings: Readings, columns: Sequence[int]) -> NDArray[np.float64]:
+    """(rows, columns). The sheet and the readings give up each column as it is moved, so none is held twice.
+
+    The system grants memory as it is first written to. So each stretch of rows is filled a column after
+    another, and then turned, which also keeps the work within the processor's cache.
+    """
+    values, starts = np.empty((len(sheet), len(columns))), range(0, len(sheet), _STRETCH)
+    stretches = [values[start : start + _STRETCH] for start in starts]
+    for j, column in enumerate(columns):
+        for stretch, cells in zip(stretches, np.split(readings.values(column), starts[1:]), strict=True):
+            stretch.reshape(len(columns), -1)[j] = cells
+        del readings.numbers[column]
+        sheet.let_go(column)
+    for stretch in stretches:
+        stretch[:] = stretch.reshape(len(columns), -1).T.copy()
+    return values
 
 
 def _without_bookkeeping(

@@ -45,7 +45,7 @@ class Sheet:
     """
 
     names: Sequence[str]
-    columns: Sequence[pl.Series]
+    columns: list[pl.Series]
     lines: pl.Series
     separator: str | None = None
     above: Sequence[Sequence[str]] = ()
@@ -94,6 +94,11 @@ class Sheet:
         """Which cells are not blank."""
         cells = self.columns[column]
         return (self.text(column) if cells.dtype == pl.String else cells).is_not_null()
+
+    def let_go(self, column: int) -> None:
+        """Free a column of numbers that has been read. Only `filled` still holds for it."""
+        if self.columns[column].dtype.is_numeric():
+            self.columns[column] = self.filled(column).replace(False, None)
 
     def is_plain(self, column: int) -> bool:
         kind = self.columns[column].dtype
