@@ -2,22 +2,23 @@
 
 import numpy as np
 import zstandard
-from numpy.typing import NDArray
 
 from hccp_engine.io.packing import pack, require, unpacked
 from hccp_engine.table import Table
 from hccp_engine.training.folds import spread, stretches
+from hccp_engine.training.history import History
 
 MOST_READINGS = 8_000_000
 _BLOCK = 500
 
 
-def archive(table: Table, sources: NDArray[np.int64], labels: NDArray[np.int64]) -> bytes:
-    """A table in order of source, then time. `labels` are 0 for normal running and above 0 for a fault.
+def archive(history: History) -> bytes:
+    """Its table, in order of source, then time.
 
     Of a long one it keeps whole blocks of rows: up to half from the faults and what led to them, and the rest
     spread over normal running.
     """
+    table, order, sources, labels = history.table, history.order, history.sources, history.given
     most = max(MOST_READINGS // len(table.sensors) // _BLOCK, 2)
     if len(table) > most * _BLOCK:
         block = np.arange(len(table)) // _BLOCK
@@ -25,7 +26,8 @@ def archive(table: Table, sources: NDArray[np.int64], labels: NDArray[np.int64])
         chosen = spread(np.union1d(faulty, (faulty - 1).clip(0)), most // 2)
         normal = spread(np.setdiff1d(block[labels == 0], chosen), most - len(chosen))
         kept = np.isin(block, np.append(chosen, normal))
-        table, sources = table.take(kept), sources[kept]
+        order, sources = order[kept], sources[kept]
+    table = table.take(order)
     names = {name: code for code, name in enumerate(dict.fromkeys(table.labels.tolist()))}
     runs = stretches(sources)
     content = {

@@ -1,14 +1,16 @@
 """Fitting the features to a history."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hccp_engine._native.matrix import Floats
-from hccp_engine.features.baseline import Baseline
-from hccp_engine.features.channels import channel_counts, channels
+from hccp_engine.features.baseline import BLOCKS, Baseline
+from hccp_engine.features.channels import Projection, channel_counts, channels
 from hccp_engine.features.context import contexts
 from hccp_engine.features.modes import REACH, Modes, mode_residuals
 from hccp_engine.features.pipeline import Features, blank_context, z_scores
@@ -19,81 +21,55 @@ from hccp_engine.training.fit_fleet import are_unlike, fit_fleet, own_z_scores, 
 from hccp_engine.training.fit_linear import fit_baseline, fit_projection, fit_scaling, fit_start
 from hccp_engine.training.folds import FOLDS, spread, spread_by_class
 from hccp_engine.training.history import History
+from hccp_engine.training.readings import picked
+from hccp_engine.training.unseen import Unseen
 
 Ints = NDArray[np.int64]
 
 _MOST_ROWS, _MOST_NORMAL_ROWS = 1_500, 12_000
 _MODE_POINTS = 256
-_AT_ONCE = 4_096
 
 
-@dataclass(frozen=True)
-class Unseen:
-    """The history's channels, each row's from a fit without its fold.
+class _FoldModes(NamedTuple):
+    """The model's modes, and for each fold from -1 on, those of the other folds' normal running."""
 
-    Otherwise the forest would learn from residuals that are smaller, and faults that are plainer, than any
-    that it will meet in service.
-    """
+    modes: Modes
+    without: list[Modes]
 
-    history: History
-    signals: Floats
-    compared: Floats
-    glitches: NDArray[np.bool_]
-
-    def parts(self, features: Features) -> Iterator[tuple[slice, Floats, NDArray[np.int8]]]:
-        """All rows in turn, with their features and marks."""
-        history, state = self.history, features.look_back(self.history.sources[-1] + 1)
-        for start in range(0, len(self.signals), _AT_ONCE):
-            rows = slice(start, min(start + _AT_ONCE, len(self.signals)))
-            compared = np.ascontiguousarray(self.compared[rows, : features.trend_channels])
-            timing = history.sources[rows], history.steps[rows], self.glitches[rows]
-            yield rows, *features.smoothed(self.signals[rows], compared, *timing, state)
-
-    def at(self, features: Features, wanted: Ints) -> Floats:
-        """The features of these rows, which are in order."""
-        result = np.empty((len(wanted), features.width), np.float32)
-        for rows, matrix, _ in self.parts(features):
-            chosen = slice(*np.searchsorted(wanted, [rows.start, rows.stop]))
-            result[chosen] = matrix[wanted[chosen] - rows.start]
-        return result
+    def residuals(self, p: Parameters, folds: Ints, z: Floats) -> Floats:
+        """Each row's, against the normal running of the other folds."""
+        steps = [partial(mode_residuals, modes, p.mode_neighbours) for modes in self.without]
+        return _by_fold(steps, folds, z, z.shape[1]) * self.modes.inverse_scale
 
 
 def fit_features(history: History, *, by_source: bool) -> tuple[Features, Unseen]:
     """`by_source` says whether samples may be compared with their source's own normal running and modes."""
-    p, labels, folds, d = history.parameters, history.labels, history.folds, history.values.shape[1]
+    p, labels, folds, d = history.parameters, history.labels, history.folds, history.values.sensors
     rows = spread_by_class(labels, folds >= 0, _MOST_ROWS, _MOST_NORMAL_ROWS)
     y, fold, faults = labels[rows], folds[rows], len(history.classes) - 1
-    baseline, ridge = fit_baseline(
-        history.values[labels == 0],
-        lambda baseline: _contexts(history, baseline)[0][rows].astype(np.float64),
-        y,
-        fold,
-    )
-    context, glitches = _contexts(history, baseline)
-    fitted = context[rows].astype(np.float64)
-    projection, axes = fit_projection(fitted, y, faults, ridge, None)
-    signals = channels(projection, context)
-    for k in range(FOLDS):
-        without, _ = fit_projection(fitted[fold != k], y[fold != k], faults, ridge, axes)
-        signals[folds == k] = channels(without, context[folds == k])
-    del context
 
+    def contexts_under(baseline: Baseline) -> NDArray[np.float64]:
+        parts = ((part, context) for part, _, context, _ in _contexts(history, baseline))
+        return picked(parts, rows, BLOCKS * d).astype(np.float64)
+
+    is_normal = labels == 0
+    baseline, ridge = fit_baseline(
+        (history.values.column(j)[is_normal] for j in range(d)), contexts_under, y, fold
+    )
+    projections = _fit_projections(contexts_under(baseline), y, fold, faults, ridge)
     sources, fleet = fit_fleet(history, baseline.inverse_scale)
     p = p if by_source and starts_normal(history) else replace(p, warm_up=0)
-    modes, compared = [], [np.zeros((len(labels), 0), np.float32)]
+    own_parts, modes = partial(own_z_scores, p, history, fleet, baseline.inverse_scale), []
     if by_source:
-        of_fleet, residuals = _fit_modes(p, history, z_scores(baseline, history.values))
-        modes, compared = [of_fleet], [residuals]
+        modes.append(_fit_modes(p, history, lambda wanted: z_scores(baseline, history.values[wanted])))
     if p.warm_up and are_unlike(fleet):
-        own = own_z_scores(p, history, fleet, baseline.inverse_scale)
-        of_own, residuals = _fit_modes(p, history, own)
-        modes, compared = [*modes, of_own], [*compared, own, residuals]
-    unseen = Unseen(history, signals, np.hstack(compared), glitches)
+        modes.append(_fit_modes(p, history, lambda wanted: picked(own_parts(), wanted, d)))
+    unseen = Unseen(history, _channels(history, baseline, projections, modes, own_parts()))
 
-    scaling = fit_scaling(p, signals[rows[y == 0]], channel_counts(d, faults)[0])
-    variances = np.zeros((N_SPANS - 1, unseen.compared.shape[1]), np.float32)
-    parts = history.running, history.limits, sources, fleet, baseline, projection
-    features = Features(p, *parts, scaling, tuple(modes), variances)
+    scaling = fit_scaling(p, unseen.signals(rows[y == 0]), channel_counts(d, faults)[0])
+    variances = np.zeros((N_SPANS - 1, max(2 * len(modes) - 1, 0) * d), np.float32)
+    parts = history.running, history.limits, sources, fleet, baseline, projections[0]
+    features = Features(p, *parts, scaling, tuple(each.modes for each in modes), variances)
     normal = unseen.at(features, spread(rows[y == 0], 4_000))
     scaling = fit_start(scaling, harden(normal[:, : features.smoothed_width], 1.0))
     deviations = (
@@ -103,26 +79,63 @@ def fit_features(history: History, *, by_source: bool) -> tuple[Features, Unseen
     return replace(features, scaling=scaling, usual_variances=variances), unseen
 
 
-def _contexts(history: History, baseline: Baseline) -> tuple[Floats, NDArray[np.bool_]]:
-    state = blank_context(history.sources[-1] + 1, history.values.shape[1])
-    return contexts(
-        history.parameters.record, baseline, history.values, history.sources, history.steps, *state
+def _contexts(
+    history: History, baseline: Baseline
+) -> Iterator[tuple[slice, NDArray[np.float64], Floats, NDArray[np.bool_]]]:
+    """All rows in turn, with their readings, contexts and glitches."""
+    p, state = history.parameters.record, blank_context(history.sources[-1] + 1, history.values.sensors)
+    for rows, values in history.values.parts():
+        yield rows, values, *contexts(p, baseline, values, history.sources[rows], history.steps[rows], *state)
+
+
+def _fit_projections(
+    context: NDArray[np.float64], y: Ints, fold: Ints, faults: int, ridge: float
+) -> list[Projection]:
+    """The model's, and then one without each fold."""
+    whole, axes = fit_projection(context, y, faults, ridge, None)
+    others = (fit_projection(context[fold != k], y[fold != k], faults, ridge, axes)[0] for k in range(FOLDS))
+    return [whole, *others]
+
+
+def _fit_modes(p: Parameters, history: History, z_at: Callable[[Ints], Floats]) -> _FoldModes:
+    """`z_at` gives the z-scores of some rows. It may pass over all the history, so it is asked once."""
+    normal = np.flatnonzero(history.labels == 0)
+    others = [normal[history.folds[normal] != fold] for fold in range(-1, FOLDS)]
+    wanted = [spread(normal, _MOST_NORMAL_ROWS), *(spread(rows, _MODE_POINTS) for rows in (normal, *others))]
+    usual, *points = np.split(z_at(np.concatenate(wanted)), np.cumsum([len(rows) for rows in wanted[:-1]]))
+    ones = np.ones(usual.shape[1], np.float32)
+    whole, *without = (
+        Modes(np.ascontiguousarray(np.nan_to_num(z).clip(-REACH, REACH).T), ones) for z in points
     )
-
-
-def _fit_modes(p: Parameters, history: History, z: Floats) -> tuple[Modes, Floats]:
-    """The modes, and each row's residuals against the normal running of the other folds."""
-
-    def modes_of(rows: NDArray[np.bool_]) -> Modes:
-        points = np.nan_to_num(z[spread(np.flatnonzero(rows), _MODE_POINTS)]).clip(-REACH, REACH)
-        return Modes(np.ascontiguousarray(points.T), np.ones(z.shape[1], np.float32))
-
-    normal, residuals = history.labels == 0, np.empty_like(z)
-    for fold in range(-1, FOLDS):
-        modes, rows = modes_of(normal & (history.folds != fold)), np.flatnonzero(history.folds == fold)
-        for part in np.split(rows, range(_AT_ONCE, len(rows), _AT_ONCE)):
-            residuals[part] = mode_residuals(modes, p.mode_neighbours, z[part])
-    sizes = np.abs(residuals[spread(np.flatnonzero(normal), _MOST_NORMAL_ROWS)])
+    sizes = np.abs(_FoldModes(whole, without).residuals(p, history.folds[wanted[0]], usual))
     medians = np.array([np.median(own) if len(own := column[~np.isnan(column)]) else 1 for column in sizes.T])
     inverse_scale = (0.67 / medians.clip(0.02)).astype(np.float32)  # 0.67 is the median size of unit noise
-    return modes_of(normal)._replace(inverse_scale=inverse_scale), residuals * inverse_scale
+    return _FoldModes(whole._replace(inverse_scale=inverse_scale), without)
+
+
+def _channels(
+    history: History,
+    baseline: Baseline,
+    projections: list[Projection],
+    modes: list[_FoldModes],
+    own_parts: Iterator[tuple[slice, Floats]],
+) -> Iterator[tuple[Floats, Floats, NDArray[np.bool_]]]:
+    """The parts of `Unseen`."""
+    p, steps = history.parameters, [partial(channels, projection) for projection in projections]
+    _, width = channel_counts(history.values.sensors, len(history.classes) - 1)
+    for rows, values, context, glitches in _contexts(history, baseline):
+        folds, compared = history.folds[rows], [np.zeros((len(values), 0), np.float32)]
+        if modes:
+            compared.append(modes[0].residuals(p, folds, z_scores(baseline, values)))
+        if len(modes) == 2:
+            _, own = next(own_parts)
+            compared += [own, modes[1].residuals(p, folds, own)]
+        yield _by_fold(steps, folds, context, width), np.hstack(compared), glitches
+
+
+def _by_fold(steps: Sequence[Callable[[Floats], Floats]], folds: Ints, inputs: Floats, width: int) -> Floats:
+    """Each row through the step of its fold. The first step is for the rows that have none."""
+    result = np.empty((len(inputs), width), np.float32)
+    for fold in np.unique(folds):
+        result[folds == fold] = steps[fold + 1](inputs[folds == fold])
+    return result

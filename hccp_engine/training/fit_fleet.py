@@ -1,6 +1,7 @@
 """Each source's own normal running, from the history."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +38,7 @@ def fit_fleet(history: History, inverse_scale: NDArray[np.float64]) -> tuple[tup
                 own = values[spread(normal, _MOST_ROWS)]
                 low, high = np.nanquantile(own, [0.01, 0.99], axis=0, method="nearest")
                 own = own.clip(2 * low - high, 2 * high - low)
-                names.append(history.table.sources[rows.start])
+                names.append(history.names[rows.start])
                 centres.append(np.nanmean(own, axis=0))
                 deviations.append(np.nanstd(own, axis=0))
         faults = [np.nanmean(values[faulty[i]], axis=0) for i in spread(np.arange(len(faulty)), _MOST_FAULTS)]
@@ -54,8 +55,10 @@ def are_unlike(fleet: Fleet) -> bool:
         return bool((np.nanstd(fleet.centres, axis=0) > _UNLIKE * fleet.typical).any())
 
 
-def own_z_scores(p: Parameters, history: History, fleet: Fleet, inverse_scale: NDArray[np.float64]) -> Floats:
-    """(rows, sensors) against the normal running that each row's source has had so far.
+def own_z_scores(
+    p: Parameters, history: History, fleet: Fleet, inverse_scale: NDArray[np.float64]
+) -> Iterator[tuple[slice, Floats]]:
+    """All rows in turn, against the normal running that each row's source has had so far.
 
     The end of each stretch of normal running adds nothing, so that the forest also sees normal running that a
     baseline has not followed, as all is in service.
@@ -69,6 +72,6 @@ def own_z_scores(p: Parameters, history: History, fleet: Fleet, inverse_scale: N
         teaches[rows][:length][history.clean[rows][:length]] = ALWAYS
     nobody = fleet._replace(centres=fleet.centres[:0], deviations=fleet.deviations[:0])
     state = blank_fleet(history.sources[-1] + 1, len(inverse_scale))
-    return standardise(
-        p.record, nobody, inverse_scale, history.values, history.sources, history.steps, teaches, *state
-    )
+    for rows, values in history.values.parts():
+        timing = history.sources[rows], history.steps[rows]
+        yield rows, standardise(p.record, nobody, inverse_scale, values, *timing, teaches[rows], *state)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hccp_engine._native.jit import kernel
 from hccp_engine.features.health import HUGE, LIMITS, NEVER, count_upsets, is_placeholder
+from hccp_engine.training.readings import Readings
 
 Matrix = NDArray[np.float64]
 
@@ -16,24 +17,25 @@ _LEAST_FROZEN, _LEAST_DEAD = 8, 10
 _CHANCE_REPEATS = 3
 
 
-def lenient_limits(values: Matrix) -> NDArray[Any]:
+def lenient_limits(values: Readings) -> NDArray[Any]:
     """Limits under which nothing but a placeholder is blanked."""
-    limits = np.zeros(values.shape[1], LIMITS)
+    limits = np.zeros(values.sensors, LIMITS)
     limits["low"], limits["high"] = -np.inf, np.inf
     limits["frozen_after"] = limits["dead_after"] = NEVER
     for j in range(len(limits)):
-        limits["floor"][j], limits["ceiling"][j] = _range(_believable(values[:, j].copy()), 1)
+        limits["floor"][j], limits["ceiling"][j] = _range(_believable(values.column(j)), 1)
     return limits
 
 
 def fit_limits(
-    values: Matrix, sources: NDArray[np.int64], ticks: NDArray[np.bool_], normal: NDArray[np.bool_]
+    values: Readings, sources: NDArray[np.int64], ticks: NDArray[np.bool_], normal: NDArray[np.bool_]
 ) -> NDArray[Any]:
     """From the ticks of running sources, without placeholders."""
-    limits = np.zeros(values.shape[1], LIMITS)
+    limits = np.zeros(values.sensors, LIMITS)
     for j in range(len(limits)):
-        limits["low"][j], limits["high"][j] = _range(values[ticks & normal, j], 0.25)
-        limits["floor"][j], limits["ceiling"][j] = _range(values[ticks, j], 1)
+        column = values.column(j)
+        limits["low"][j], limits["high"][j] = _range(column[ticks & normal], 0.25)
+        limits["floor"][j], limits["ceiling"][j] = _range(column[ticks], 1)
     repeats, absences = _longest_stretches(limits, values, sources, ticks)
     moves = limits["low"] < limits["high"]
     limits["frozen_after"] = np.where(moves, np.maximum(_MARGIN * repeats, _LEAST_FROZEN), NEVER)
@@ -61,17 +63,34 @@ def _believable(readings: Matrix) -> Matrix:
     return readings
 
 
-@kernel
 def _longest_stretches(
-    limits: NDArray[Any], values: Matrix, sources: NDArray[np.int64], ticks: NDArray[np.bool_]
+    limits: NDArray[Any], values: Readings, sources: NDArray[np.int64], ticks: NDArray[np.bool_]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For each sensor, the most ticks with one value outside an upset, and with none between two readings."""
-    d, source = values.shape[1], -1
-    most_repeats, most_absent = np.zeros(d, np.int64), np.zeros(d, np.int64)
-    last, repeats, absent = np.empty(d), np.zeros(d, np.int64), np.zeros(d, np.int64)
+    firsts = np.zeros(len(ticks), np.bool_)
+    firsts[ticks] = np.diff(sources[ticks], prepend=-1) != 0
+    last, counts = np.empty(values.sensors), np.zeros((4, values.sensors), np.int64)
+    for rows, part in values.parts():
+        _count_stretches(limits, part, firsts[rows], ticks[rows], last, *counts)
+    return counts[2], counts[3]
+
+
+@kernel
+def _count_stretches(
+    limits: NDArray[Any],
+    values: Matrix,
+    firsts: NDArray[np.bool_],
+    ticks: NDArray[np.bool_],
+    last: Matrix,
+    repeats: NDArray[np.int64],
+    absent: NDArray[np.int64],
+    most_repeats: NDArray[np.int64],
+    most_absent: NDArray[np.int64],
+) -> None:
+    """Advance each sensor's last reading and counts. `firsts` marks each source's first tick."""
     for row in np.flatnonzero(ticks):
-        if sources[row] != source:
-            source, last[:] = sources[row], np.nan
+        if firsts[row]:
+            last[:] = np.nan
         is_upset = count_upsets(limits, values[row]) > 1
         for j, x in enumerate(values[row]):
             if np.isnan(x):
@@ -82,4 +101,3 @@ def _longest_stretches(
             repeats[j], last[j], absent[j] = repeats[j] + 1 if x == last[j] else 1, x, 0
             if not is_upset:
                 most_repeats[j] = max(most_repeats[j], repeats[j])
-    return most_repeats, most_absent

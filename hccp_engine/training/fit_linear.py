@@ -1,6 +1,6 @@
 """Fitting the baseline, the projection and the scaling. Class 0 is normal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,14 +21,15 @@ _DONORS = 256
 
 
 def fit_baseline(
-    normal: Matrix, contexts_under: Callable[[Baseline], Matrix], y: Ints, fold: Ints
+    normal: Iterable[Matrix], contexts_under: Callable[[Baseline], Matrix], y: Ints, fold: Ints
 ) -> tuple[Baseline, float]:
     """Start from independent sensors whose past is like their present, and refine that on the contexts.
 
-    `normal` has readings of normal running. `contexts_under` gives the contexts whose classes are `y`.
+    `normal` has each sensor's readings of normal running. `contexts_under` gives the contexts whose classes
+    are `y`.
     """
-    d = normal.shape[1]
-    centre, inverse_scale = np.array([_standardise(column) for column in normal.T]).T.copy()
+    centre, inverse_scale = np.array([_standardise(column) for column in normal]).T.copy()
+    d = len(centre)
     identity = np.eye(3 * d, BLOCKS * d)
     alike = np.kron(np.triu(np.ones((3, BLOCKS))), np.eye(d))
     residuals, donors = np.zeros((BLOCKS * d, d)), np.zeros((1, BLOCKS * d))

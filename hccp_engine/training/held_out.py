@@ -15,8 +15,8 @@ from hccp_engine.live.neighbours import Neighbours
 from hccp_engine.live.score import Scored, weigh
 from hccp_engine.parameters import Parameters
 from hccp_engine.proximity.forest import Forest
-from hccp_engine.training.fit_features import Unseen
 from hccp_engine.training.folds import episodes
+from hccp_engine.training.unseen import Unseen
 
 _DOUBT_LIMITS = np.geomspace(1, 4, 9)
 # The limit of the alarm lies above this share of held-out normal running, but modes that were held out whole
@@ -79,7 +79,7 @@ class HeldOut:
         history, n = self._history, len(self._roles)
         signs = read_signs(p, level, self.scored, name_codes(history.classes), self._roles)
         watches = np.zeros(history.sources[-1] + 1, WATCH)
-        changes, _ = watch(p.record, signs, history.table.times, history.sources, watches)
+        changes, _ = watch(p.record, signs, history.times, history.sources, watches)
         openings, closings = (changes["row"][changes["event"] == event] for event in (OPENING, CLOSING))
         ends = np.append(closings, np.flatnonzero(np.diff(history.sources, prepend=-1)))
         latest = np.full((2, n), -1)

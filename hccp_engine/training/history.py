@@ -17,6 +17,7 @@ from hccp_engine.parameters import Parameters
 from hccp_engine.table import Table
 from hccp_engine.training.fit_limits import fit_limits, lenient_limits
 from hccp_engine.training.folds import assign_folds, episodes, stretches
+from hccp_engine.training.readings import Readings, in_parts
 from hccp_engine.training.time_scales import (
     aftermath,
     fault_lengths,
@@ -33,6 +34,9 @@ class History:
     """Rows in order of source, then time.
 
     Attributes:
+        table: as it was given, in its own order.
+        order: each row's place in it.
+        names, times: each row's source and time.
         classes: names, with normal running first.
         parameters: with the time scales of this history.
         sources: each row's source, numbered from 0.
@@ -45,12 +49,15 @@ class History:
     """
 
     table: Table
+    order: NDArray[np.intp]
+    names: NDArray[np.object_]
+    times: NDArray[np.int64]
     classes: tuple[str, ...]
     parameters: Parameters
     running: Condition
     limits: NDArray[Any]
     sources: NDArray[np.int64]
-    values: NDArray[np.float64]
+    values: Readings
     steps: Steps
     lies: NDArray[np.int8]
     given: NDArray[np.int64]
@@ -69,39 +76,42 @@ class History:
             raise InputError(
                 f"A model takes 1 to {MAX_SENSORS:,} sensors, and this has {len(table.sensors):,}."
             )
-        if np.isinf(table.values).any():
+        if any(np.isinf(table.values[rows]).any() for rows in in_parts(len(table))):
             raise InputError("The history has an infinite reading. NaN marks a missing one.")
         classes, condition = _class_names(table, normal_label), parse_condition(running, table.sensors)
         runs = table.runs()
-        table = table.take(np.concatenate(runs))
+        order = np.concatenate(runs)
+        raw, times = Readings.of(table.values, order), table.times[order]
         sources = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
         index = {fold(name): i for i, name in enumerate(classes)}
         codes = {name: index[fold(name)] if name else -1 for name in set(table.labels.tolist())}
-        given = np.array([codes[name] for name in table.labels.tolist()])
-        p = replace(p, interval=usual_interval(table.times, sources) * in_time_order, settling=0)
+        given = np.array([codes[name] for name in table.labels[order].tolist()])
+        p = replace(p, interval=usual_interval(times, sources) * in_time_order, settling=0)
 
-        def admitted_under(p: Parameters, limits: NDArray[Any], in_use: NDArray[np.bool_]) -> Admitted:
-            state = blank_admission(len(runs), len(limits))
-            return Admitted(
-                *admit(p.record, condition, limits, in_use, table.values, table.times, sources, *state)
-            )
+        def admitted_under(
+            p: Parameters, limits: NDArray[Any], in_use: NDArray[np.bool_]
+        ) -> tuple[Readings, Steps, NDArray[np.int8]]:
+            """Admission only ever blanks a reading, so a bit for each says all that it did to them."""
+            state, parts = blank_admission(len(runs), len(limits)), []
+            for rows, values in raw.parts():
+                made = Admitted(
+                    *admit(p.record, condition, limits, in_use, values, times[rows], sources[rows], *state)
+                )
+                parts.append((np.packbits(np.isnan(made.values), axis=1), made.steps, made.lies))
+            blanks, steps, lies = map(np.concatenate, zip(*parts, strict=True))
+            return replace(raw, blanks=blanks), steps, lies
 
-        limits = lenient_limits(table.values)
-        first = admitted_under(p, limits, np.ones(len(limits), np.bool_))
-        ticks = first.steps < HELD
+        limits = lenient_limits(raw)
+        values, steps, _ = admitted_under(p, limits, np.ones(len(limits), np.bool_))
+        ticks = steps < HELD
         _check_normal(int((ticks & (given == 0)).sum()), running)
-        has = np.array(
-            [~np.isnan(first.values[rows][given[rows] == 0]).all(axis=0) for rows in stretches(sources)]
-        )
+        has = np.array([values.present(rows, given[rows] == 0) for rows in stretches(sources)])
         in_use, fewest = has.sum(axis=0) > 0, min(filter(None, has.sum(axis=1).tolist()), default=1)
-        p = replace(
-            p, least_readings=(fewest + 1) // 2, settling=settling(first.values, first.steps, given == 0)
-        )
+        p = replace(p, least_readings=(fewest + 1) // 2, settling=settling(values, steps, given == 0))
         if in_time_order:
-            ticks &= admitted_under(p, limits, in_use).steps != STARTING
-            limits = fit_limits(first.values, sources, ticks, given == 0)
-        del first
-        values, steps, lies, *_ = admitted_under(p, limits, in_use)
+            ticks &= admitted_under(p, limits, in_use)[1] != STARTING
+            limits = fit_limits(values, sources, ticks, given == 0)
+        values, steps, lies = admitted_under(p, limits, in_use)
         labels = np.where(np.isin(steps, (STARTING, HELD, SKIP, OFF)), -1, given)
         _check_normal(int((labels == 0).sum()), running)
         episode = episodes(sources, given)
@@ -112,6 +122,9 @@ class History:
         folds = assign_folds(sources, episode, labels)
         return cls(
             table,
+            order,
+            table.sources[order],
+            times,
             classes,
             p,
             condition,
@@ -141,9 +154,7 @@ class History:
         found: dict[str, list[tuple[int, int]]] = {}
         for start, end in zip(first, last, strict=True):
             if self.given[start] >= 0:
-                found.setdefault(self.table.sources[start], []).append(
-                    (self.table.times[start], self.table.times[end])
-                )
+                found.setdefault(self.names[start], []).append((self.times[start], self.times[end]))
         return {source: np.array(spans, np.int64) for source, spans in found.items()}
 
 

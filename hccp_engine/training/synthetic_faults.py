@@ -32,7 +32,7 @@ def decoys(
     shaken = random.normal(0, 3, (count, _LENGTH, d))
     change = touched * np.where(random.random((count, 1, 1)) < 0.7, shifted, shaken)
     state, scales = features.look_back(count), np.tile(features.fleet.typical, (count, 1))
-    for slot, source in enumerate(history.table.sources[rows[:, 0]]):
+    for slot, source in enumerate(history.names[rows[:, 0]]):
         features.recognise(source, state, slot)
         if (known := features.source_rows.get(source)) is not None:
             scales[slot] = np.fmax(

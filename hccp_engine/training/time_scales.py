@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hccp_engine.features.clock import HELD, OFF, Steps
 from hccp_engine.parameters import Parameters
 from hccp_engine.training.folds import spread
+from hccp_engine.training.readings import Readings
 
 Ints = NDArray[np.int64]
 
@@ -51,7 +52,7 @@ def aftermath(sources: Ints, labels: Ints, fault_length: int) -> NDArray[np.bool
     return np.asarray((last >= 0) & (sources[last] == sources) & (ticks - ticks[last] <= fault_length // 4))
 
 
-def settling(values: NDArray[np.float64], steps: Steps, normal: NDArray[np.bool_]) -> int:
+def settling(values: Readings, steps: Steps, normal: NDArray[np.bool_]) -> int:
     """Half as long again as nearly all of the history's starts took to reach normal running."""
     rows = np.flatnonzero((steps < HELD) | (steps == OFF))
     is_off = steps[rows] == OFF

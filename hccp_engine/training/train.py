@@ -71,6 +71,7 @@ def train(
     report("Fitting the features", 0)
     trainer = _TRAINERS[method](as_table(table), normal_label, running, seed, n_jobs, report)
     trained, history = trainer.train(trees), trainer.history
+    del trainer  # Its features make way for the archive.
     report("Done", 1)
     return Model(
         method=method,
@@ -83,7 +84,7 @@ def train(
         seed=seed,
         running=running.strip(),
         fault_length=history.fault_length,
-        history=archive(history.table, history.sources, history.given),
+        history=archive(history),
         **trained._asdict(),
     )
 
@@ -122,9 +123,9 @@ class _Trainer:
         raise NotImplementedError
 
     def known(self, which: Rows, forest: Forest, inputs: Floats) -> Known:
-        table, rows = self.history.table, self.rows[which]
+        history, rows = self.history, self.rows[which]
         leaves, signatures = forest.leaves(inputs[which]), self.features.signatures(self.matrix[which])
-        return Known(table.sources[rows], table.times[rows], self.labels[which], leaves, signatures)
+        return Known(history.names[rows], history.times[rows], self.labels[which], leaves, signatures)
 
 
 @dataclass
@@ -172,7 +173,10 @@ class _Live(_Trainer):
 
     def _fold(self, among: NDArray[np.bool_], extra: tuple[Floats, Rows]) -> _Fold:
         seen = spread_by_class(self.labels, among, _ROWS, _NORMAL_ROWS)
-        inputs = np.vstack([self.matrix[seen], extra[0][:, : self.features.width]])
+
+        def inputs(columns: Rows) -> Floats:
+            return np.vstack([self.matrix[np.ix_(seen, columns)], extra[0][:, columns]])
+
         targets = np.append(self.labels[seen], extra[1])
         return _Fold(seen, Grower(views_of(self.features), inputs, targets, self.seed, self.n_jobs))
 
@@ -213,7 +217,9 @@ class _Paper(_Trainer):
 
     def train(self, trees: int) -> _Trained:
         """The paper's forest on the readings themselves, with a random quarter of the samples as V."""
-        readings = METHODS["paper"].inputs(self.matrix, self.history.table.values[self.rows])
+        readings = METHODS["paper"].inputs(
+            self.matrix, self.history.table.values[self.history.order[self.rows]]
+        )
         order = self.random.permutation(len(self.labels))[:_PAPER_ROWS]
         held, seen = np.split(order, [min(len(order) // 4, CAPACITY // 2)])
         estimator = RandomForestClassifier(

@@ -4,6 +4,7 @@ A tree that may split on anything takes whatever tells the history's few episode
 they were on. Trees that see different things make different mistakes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,10 +41,14 @@ def views_of(features: Features) -> dict[str, Ints]:
 
 @dataclass
 class Grower:
-    """Grows each view's trees on the same rows, and keeps them for when more are wanted."""
+    """Grows each view's trees on the same rows, and keeps them for when more are wanted.
+
+    Attributes:
+        inputs: gives these columns of the rows. Growers share many rows, so none keeps a copy.
+    """
 
     views: dict[str, Ints]
-    inputs: Floats
+    inputs: Callable[[Ints], Floats]
     targets: Ints
     seed: int
     n_jobs: int
@@ -74,7 +79,7 @@ class Grower:
         estimator = self._estimators[view]
         if trees > estimator.n_estimators:
             estimator.set_params(n_estimators=trees, n_jobs=self.n_jobs)
-            estimator.fit(np.asfortranarray(self.inputs[:, columns]), self.targets)
+            estimator.fit(np.asfortranarray(self.inputs(columns)), self.targets)
         return estimator
 
 
