@@ -13,7 +13,7 @@ from hccp_engine.errors import InputError
 from hccp_engine.evaluation.faults import Fault, Findings, judge
 from hccp_engine.evaluation.schedule import LabelDelay, schedule
 from hccp_engine.evaluation.summary import summarise
-from hccp_engine.evidence import Evidence
+from hccp_engine.evaluation.waiting import Waiting
 from hccp_engine.incidents.events import IncidentEvent
 from hccp_engine.limits import MAX_CLASSES
 from hccp_engine.live.calibration import Guarantee
@@ -110,7 +110,7 @@ def backtest(
     n, names = len(table), np.array(classes, object)
     p_values, sets = np.zeros((n, len(classes))), np.zeros((n, len(classes)), np.bool_)
     prediction, status = np.zeros(n, np.intp), np.zeros(n, np.int8)
-    issued = _Issued(n, len(classes))
+    waiting = Waiting(n)
     events: list[IncidentEvent] = []
     for rows, labelled in schedule(table, label_delay):
         for start in range(0, len(rows), _BATCH):
@@ -120,22 +120,19 @@ def backtest(
             p_values[part, :known], sets[part, :known] = answers.p_values, answers.sets
             prediction[part], status[part] = answers.prediction, answers.status
             events += answers.incidents
-            if label_delay != "never":
-                issued.keep(part, answers)
+            if label_delay != "never" and (has_label := truth[part] >= 0).any():
+                # Making examples teaches the monitor nothing. Applying them does, once their labels are due.
+                own, answers = (
+                    (part, answers) if has_label.all() else (part[has_label], answers.take(has_label))
+                )
+                drawn = False if spot_checks is None else spot_checks[own]
+                waiting.add(
+                    own, monitor.examples(_widened(answers, classes), names[truth[own]], spot_checks=drawn)
+                )
             if progress:
                 progress(len(part))
         if len(labelled):
-            recalled = replace(
-                answers,
-                classes=classes,
-                sources=table.sources[labelled],
-                times=table.times[labelled],
-                sets=sets[labelled],
-                thresholds=issued.thresholds[labelled],
-                evidence=issued.evidence(labelled),
-            )
-            drawn = False if spot_checks is None else spot_checks[labelled]
-            monitor.apply(monitor.examples(recalled, names[truth[labelled]], spot_checks=drawn))
+            monitor.apply(waiting.take(labelled))
     return Backtest(
         model,
         table,
@@ -153,27 +150,18 @@ def backtest(
     )
 
 
-class _Issued:
-    """The evidence and the thresholds behind each row's answer, kept for when its label comes."""
-
-    def __init__(self, rows: int, classes: int) -> None:
-        self._scores = np.full((rows, classes), np.nan, np.float32)
-        self._columns: list[NDArray[Any]] = []
-        self.thresholds = np.ones((rows, classes))
-
-    def keep(self, rows: NDArray[np.intp], answers: Answers) -> None:
-        scores, *others = answers.evidence
-        if not self._columns:
-            self._columns = [np.zeros((len(self._scores), *c.shape[1:]), c.dtype) for c in others]
-        self._scores[rows, : scores.shape[1]], self.thresholds[rows, : scores.shape[1]] = (
-            scores,
-            answers.thresholds,
-        )
-        for kept, column in zip(self._columns, others, strict=True):
-            kept[rows] = column
-
-    def evidence(self, rows: NDArray[np.intp]) -> Evidence:
-        return Evidence(self._scores, *self._columns).take(rows)
+def _widened(answers: Answers, classes: tuple[str, ...]) -> Answers:
+    """For `Monitor.examples`. A class that no label has brought yet has no score, and is in no set."""
+    if not (more := len(classes) - len(answers.classes)):
+        return answers
+    scores = np.pad(answers.evidence.scores, ((0, 0), (0, more)), constant_values=np.nan)
+    return replace(
+        answers,
+        classes=classes,
+        sets=np.pad(answers.sets, ((0, 0), (0, more))),
+        thresholds=np.append(answers.thresholds, np.ones(more)),
+        evidence=answers.evidence._replace(scores=scores),
+    )
 
 
 def _classes(model: Model, table: Table, delay: LabelDelay) -> tuple[tuple[str, ...], NDArray[np.int64]]:
