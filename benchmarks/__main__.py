@@ -12,14 +12,12 @@ from pathlib import Path
 from benchmarks.timing import ONE_THREAD
 
 SPEED = ("classifier", "throughput", "latency", "backtest", "footprint", "group", "wide", "ingest")
-ROWS = (*SPEED, "quality", "unknown", "plants")
+ROWS = (*SPEED, "memory", "quality", "unknown", "plants")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "rows", nargs="*", help=f"any of {', '.join(ROWS)}; by default all but the last three"
-    )
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; by default all but the last four")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that the benchmarks run")
     parser.add_argument(
         "--campaign",

@@ -26,5 +26,12 @@ def test_the_wide_row_prints_whole_tables():
         assert len({line.count("|") for line in table}) == 1
 
 
+def test_the_memory_row_prints_three_peaks():
+    result = python("-m", "benchmarks", "--quick", "memory")
+    assert result.returncode == 0, result.stderr
+    peaks = [float(cell.split()[0]) for cell in result.stdout.splitlines()[-1].split("|")[3:-1]]
+    assert len(peaks) == 3 and all(0.05 < peak < 2 for peak in peaks)
+
+
 def test_an_unknown_row_is_refused():
     assert "choose from classifier" in python("-m", "benchmarks", "fast").stderr
