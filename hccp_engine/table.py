@@ -100,9 +100,15 @@ class Table:
 
     def runs(self) -> list[NDArray[np.intp]]:
         """The rows of each source in time order, with the sources in order of name."""
-        _, source = np.unique(self.sources.astype(str), return_inverse=True)
+        source = ranks(self.sources)
         order = np.lexsort((self.times, source))
         return np.split(order, np.flatnonzero(np.diff(source[order])) + 1)
+
+
+def ranks(names: NDArray[np.object_]) -> NDArray[np.intp]:
+    """Each name's place among the different ones, in order of their text. No row's text is copied."""
+    places = {name: place for place, name in enumerate(sorted(set(names.tolist()), key=str))}
+    return np.fromiter(map(places.__getitem__, names), np.intp, len(names))
 
 
 def as_table(samples: Any, sensors: Sequence[str] | None = None) -> Table:

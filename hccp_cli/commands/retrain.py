@@ -65,7 +65,9 @@ def retrain(
 
         confirmed = list(export(bus, Selection(), unlabelled=False))
     with training_progress() as show:
-        result = retraining.retrain(model, past, confirmed, n_jobs=jobs or -1, progress=show)
+        # The list gives up its tables, so that they are freed once they are merged.
+        given_up = (confirmed.pop(0) for _ in range(len(confirmed)))
+        result = retraining.retrain(model, past, given_up, n_jobs=jobs or -1, progress=show)
     save_model(result.model, output)
     for line in result.model.cautions(0.05):
         note(f"note: {line}")

@@ -15,6 +15,7 @@ from hccp_engine.evaluation.schedule import LabelDelay, schedule
 from hccp_engine.evaluation.summary import summarise
 from hccp_engine.evaluation.waiting import Waiting
 from hccp_engine.incidents.events import IncidentEvent
+from hccp_engine.io.memory import check_memory
 from hccp_engine.limits import MAX_CLASSES
 from hccp_engine.live.calibration import Guarantee
 from hccp_engine.model import Model
@@ -108,6 +109,11 @@ def backtest(
     monitor = Monitor(model, epsilon=epsilon, guarantee=guarantee, false_incidents=false_incidents)
     classes, truth = _classes(model, table, label_delay)
     n, names = len(table), np.array(classes, object)
+    check_memory(
+        9 * n * len(classes),
+        f"a backtest of {n:,} rows and {len(classes):,} classes",
+        "keep fewer rows with --since or --before",
+    )
     p_values, sets = np.zeros((n, len(classes))), np.zeros((n, len(classes)), np.bool_)
     prediction, status = np.zeros(n, np.intp), np.zeros(n, np.int8)
     waiting = Waiting(n)

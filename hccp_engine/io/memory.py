@@ -7,8 +7,6 @@ from pathlib import Path
 from hccp_engine.errors import InputError
 
 _TRIFLE = 2**26
-SPOOL_BYTES = 2**26
-"""What is only passed through waits in memory up to this size, and beyond it in a temporary file."""
 
 
 def check_memory(needed: int, what: str, remedy: str) -> None:

@@ -16,6 +16,7 @@ from hccp_engine.features.modes import REACH, Modes, mode_residuals
 from hccp_engine.features.pipeline import Features, blank_context, z_scores
 from hccp_engine.features.smoothing import N_SPANS, harden
 from hccp_engine.features.trends import DEVIATION_GAIN, DEVIATIONS, TREND, unsquash
+from hccp_engine.io.memory import check_memory
 from hccp_engine.parameters import Parameters
 from hccp_engine.training.fit_fleet import are_unlike, fit_fleet, own_z_scores, starts_normal
 from hccp_engine.training.fit_linear import fit_baseline, fit_projection, fit_scaling, fit_start
@@ -28,6 +29,8 @@ Ints = NDArray[np.int64]
 
 _MOST_ROWS, _MOST_NORMAL_ROWS = 1_500, 12_000
 _MODE_POINTS = 256
+# The linear fits hold at least so many matrices of a context by a context, and copies of their rows.
+_SQUARES, _COPIES = 6, 3
 
 
 class _FoldModes(NamedTuple):
@@ -47,6 +50,11 @@ def fit_features(history: History, *, by_source: bool) -> tuple[Features, Unseen
     p, labels, folds, d = history.parameters, history.labels, history.folds, history.values.sensors
     rows = spread_by_class(labels, folds >= 0, _MOST_ROWS, _MOST_NORMAL_ROWS)
     y, fold, faults = labels[rows], folds[rows], len(history.classes) - 1
+    check_memory(
+        8 * BLOCKS * d * (_SQUARES * BLOCKS * d + _COPIES * len(rows)),
+        f"training on {d:,} sensors",
+        "leave some out with --ignore, or train a model for each part of the plant",
+    )
 
     def contexts_under(baseline: Baseline) -> NDArray[np.float64]:
         parts = ((part, context) for part, _, context, _ in _contexts(history, baseline))

@@ -1,6 +1,6 @@
 """Training a model again with what has been confirmed since, and telling whether that helped."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,9 +11,10 @@ from hccp_engine.errors import InputError
 from hccp_engine.evaluation.backtest import backtest
 from hccp_engine.model import Model
 from hccp_engine.names import ClassNames, portable
-from hccp_engine.table import Table
+from hccp_engine.table import Table, ranks
 from hccp_engine.training.archive import restore
 from hccp_engine.training.folds import episodes, stretches
+from hccp_engine.training.readings import in_parts
 from hccp_engine.training.train import Reporter, train
 
 Verdict = Literal["new", "old", "same", "untested"]
@@ -68,7 +69,7 @@ def history_of(model: Model) -> Table:
 def retrain(
     model: Model,
     history: Table,
-    confirmed: Sequence[Table],
+    confirmed: Iterable[Table],
     *,
     n_jobs: int = 1,
     progress: Reporter | None = None,
@@ -96,41 +97,46 @@ def retrain(
     old: dict[str, Any] = {}
     new: dict[str, Any] = {}
     if (held := _held_back(table, is_new, portable(model.normal))).any():
+        trial = trained(table.take(~held), 0)
         # The other recent rows of the same sources fill the look-back, and are not judged.
         played = is_recent & np.isin(table.sources, list(set(table.sources[held])))
         test = replace(table, labels=np.where(held, table.labels, np.array(None))).take(played)
-        old, new = (_figures(each, test) for each in (model, trained(table.take(~held), 0)))
+        old, new = (_figures(each, test) for each in (model, trial))
+        del test, trial
     return Retrained(trained(table, 0.5), int(is_new.sum()), old, new)
 
 
-def _merged(model: Model, history: Table, confirmed: Sequence[Table]) -> tuple[Table, NDArray[np.bool_]]:
+def _merged(model: Model, history: Table, confirmed: Iterable[Table]) -> tuple[Table, NDArray[np.bool_]]:
     """One table in order of source, then time, and which of its rows came from `confirmed`."""
     tables = [history, *confirmed]
     if any(tuple(each.sensors) != model.sensors for each in tables):
         raise InputError(
             "the confirmed samples have other sensors than the model; check the file and --prefix"
         )
-    sources, times, values, labels = (
-        np.concatenate([getattr(each, name) for each in tables])
-        for name in ("sources", "times", "values", "labels")
+    sources, times, labels = (
+        np.concatenate([getattr(each, name) for each in tables]) for name in ("sources", "times", "labels")
     )
     known = ClassNames(model.classes)
     spelling = {name: name and portable(known.find(name) or name) for name in set(labels.tolist())}
     labels = np.array([spelling[name] for name in labels.tolist()], object)
-    numbers = np.unique(sources.astype(str), return_inverse=True)[1]
+    numbers = ranks(sources)
     order = np.lexsort((labels.astype(bool), times, numbers))
     order = order[np.append((np.diff(numbers[order]) != 0) | (np.diff(times[order]) != 0), True)]
-    table = Table(
-        model.sensors, sources[order], times[order], values[order], labels[order], model.descriptions
-    )
+    values, first = np.empty((len(order), len(model.sensors))), 0
+    places = np.full(len(times), -1)
+    places[order] = np.arange(len(order))
+    for each in tables:
+        for rows in in_parts(len(each)):
+            own = places[first:][rows]
+            values[own[own >= 0]] = each.values[rows][own >= 0]
+        first += len(each)
+    table = Table(model.sensors, sources[order], times[order], values, labels[order], model.descriptions)
     return table, order >= len(history)
 
 
 def _held_back(table: Table, is_new: NDArray[np.bool_], normal: str) -> NDArray[np.bool_]:
     """The latest third of each class's new episodes, or of a lone stretch of normal running."""
-    sources, classes = (
-        np.unique(column.astype(str), return_inverse=True)[1] for column in (table.sources, table.labels)
-    )
+    sources, classes = ranks(table.sources), ranks(table.labels)
     by_class: dict[str, list[slice]] = {}
     for rows in stretches(episodes(sources, np.where(is_new, classes, -1))):
         if is_new[rows.start]:

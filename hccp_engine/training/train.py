@@ -12,6 +12,7 @@ from hccp_engine._native.matrix import Floats
 from hccp_engine.errors import InputError
 from hccp_engine.features.pipeline import Features
 from hccp_engine.incidents.budget import LEVELS, HeldOutNormal
+from hccp_engine.io.memory import check_memory
 from hccp_engine.known import Known
 from hccp_engine.live.neighbours import Neighbours
 from hccp_engine.live.score import nonconformity
@@ -102,7 +103,7 @@ class _Trained(NamedTuple):
 
 
 class _Trainer:
-    """`matrix` holds the features of the history's `rows`. Every other index counts along those."""
+    """It learns from some of the history's rows, `rows`. Every other index counts along those."""
 
     in_time_order: bool
     parameters: Parameters
@@ -117,14 +118,15 @@ class _Trainer:
         self.features, self.unseen = fit_features(self.history, by_source=self.in_time_order)
         labels = self.history.labels
         self.rows = np.sort(spread_by_class(labels, labels >= 0, _SEEDS, 2 * _SEEDS))
-        self.labels, self.matrix = labels[self.rows], self.unseen.at(self.features, self.rows)
+        self.labels = labels[self.rows]
 
     def train(self, trees: int) -> _Trained:
         raise NotImplementedError
 
-    def known(self, which: Rows, forest: Forest, inputs: Floats) -> Known:
+    def known(self, which: Rows, forest: Forest, inputs: Floats, features: Floats) -> Known:
+        """`inputs` and `features` are of these rows alone."""
         history, rows = self.history, self.rows[which]
-        leaves, signatures = forest.leaves(inputs[which]), self.features.signatures(self.matrix[which])
+        leaves, signatures = forest.leaves(inputs), self.features.signatures(features)
         return Known(history.names[rows], history.times[rows], self.labels[which], leaves, signatures)
 
 
@@ -137,16 +139,28 @@ class _Fold:
 
 
 class _Live(_Trainer):
+    """`matrix` holds the features of the rows that are `needed`: those that a forest sees or is judged on."""
+
     in_time_order, parameters = True, Parameters()
 
     def train(self, trees: int) -> _Trained:
         """The forest, and for each fold a smaller one that seeds the calibration and sets the levels."""
         history, extra = self.history, decoys(self.features, self.history, self.random)
-        folds = [
-            self._fold(apart(history.episodes, history.folds == k)[self.rows], extra) for k in range(FOLDS)
+        among = [apart(history.episodes, history.folds == k)[self.rows] for k in range(FOLDS)]
+        seen = [
+            spread_by_class(self.labels, each, _ROWS, _NORMAL_ROWS) for each in (*among, self.labels >= 0)
         ]
+        judged = spread_by_class(self.labels, self.labels >= 0, 2 * _ROWS, _NORMAL_ROWS)
+        self.needed = np.unique(np.concatenate([*seen, judged]))
+        check_memory(
+            4 * len(self.needed) * self.features.width + 8 * len(history.labels) * len(history.classes),
+            f"training on {len(history.labels):,} rows of {len(history.classes):,} classes",
+            "merge classes that look alike, or keep fewer rows with --since",
+        )
+        self.matrix = self.unseen.at(self.features, self.rows[self.needed])
+        folds = [self._fold(rows, extra) for rows in seen[:FOLDS]]
         self.report("Choosing what the trees look at", 0.2)
-        weights = self._weigh_views(folds, min(_TRIAL_TREES, trees))
+        weights = self._weigh_views(folds, judged, min(_TRIAL_TREES, trees))
         if list(weights) == [PAST] and len(self.features.modes) == 1:
             self.features = replace(
                 self.features, modes=(), usual_variances=self.features.usual_variances[:, :0]
@@ -156,35 +170,38 @@ class _Live(_Trainer):
         for number, fold in enumerate(folds):
             self.report("Calibrating", 0.35 + number / 10)
             forest = fold.grower.forest(share_out((trees + 1) // 2, weights), self.features.width)
-            members = self.known(fold.seen, forest, self.matrix)
+            members = self._members(fold, forest)
             forests.append((forest, Neighbours(p, forest, members, len(history.classes))))
-        del folds
+        del folds, fold
         held_out = HeldOut(self.features, self.unseen, forests)
         p = held_out.with_levels(p)
         self.report("Growing the forest", 0.7)
-        whole, views = self._fold(self.labels >= 0, extra), share_out(trees, weights)
+        whole, views = self._fold(seen[FOLDS], extra), share_out(trees, weights)
         forest = whole.grower.forest(views, self.features.width)
-        members = self.known(whole.seen, forest, self.matrix)
+        members = self._members(whole, forest)
         seeds = self._seeds(p, held_out.scored.shares[self.rows])
         features = replace(self.features, parameters=p)
         return _Trained(
             features, forest, members, members.take(slice(0)), seeds, views, held_out.normal_running(p)
         )
 
-    def _fold(self, among: NDArray[np.bool_], extra: tuple[Floats, Rows]) -> _Fold:
-        seen = spread_by_class(self.labels, among, _ROWS, _NORMAL_ROWS)
+    def _members(self, fold: _Fold, forest: Forest) -> Known:
+        features = self.matrix[self.needed.searchsorted(fold.seen)]
+        return self.known(fold.seen, forest, features, features)
+
+    def _fold(self, seen: Rows, extra: tuple[Floats, Rows]) -> _Fold:
+        places = self.needed.searchsorted(seen)
 
         def inputs(columns: Rows) -> Floats:
-            return np.vstack([self.matrix[np.ix_(seen, columns)], extra[0][:, columns]])
+            return np.vstack([self.matrix[np.ix_(places, columns)], extra[0][:, columns]])
 
         targets = np.append(self.labels[seen], extra[1])
         return _Fold(seen, Grower(views_of(self.features), inputs, targets, self.seed, self.n_jobs))
 
-    def _weigh_views(self, folds: list[_Fold], trees: int) -> dict[str, float]:
+    def _weigh_views(self, folds: list[_Fold], judged: Rows, trees: int) -> dict[str, float]:
         views = views_of(self.features)
         if len(self.history.classes) == 1:  # Nothing held out could tell them apart.
             return dict.fromkeys(views, 1.0)
-        judged = spread_by_class(self.labels, self.labels >= 0, 2 * _ROWS, _NORMAL_ROWS)
         fold_of, votes = (
             self.history.folds[self.rows[judged]],
             {view: np.zeros(len(judged)) for view in views},
@@ -193,7 +210,7 @@ class _Live(_Trainer):
             own = judged[fold_of == number]
             for view in views:
                 votes[view][fold_of == number] = fold.grower.votes(
-                    view, trees, self.matrix[own], self.labels[own]
+                    view, trees, self.matrix[self.needed.searchsorted(own)], self.labels[own]
                 )
         # Normal running has many more episodes than any fault, and counts as one a fold.
         episodes = np.where(self.labels[judged] > 0, self.history.episodes[self.rows[judged]], -1)
@@ -217,9 +234,8 @@ class _Paper(_Trainer):
 
     def train(self, trees: int) -> _Trained:
         """The paper's forest on the readings themselves, with a random quarter of the samples as V."""
-        readings = METHODS["paper"].inputs(
-            self.matrix, self.history.table.values[self.history.order[self.rows]]
-        )
+        matrix = self.unseen.at(self.features, self.rows)
+        readings = METHODS["paper"].inputs(matrix, self.history.table.values[self.history.order[self.rows]])
         order = self.random.permutation(len(self.labels))[:_PAPER_ROWS]
         held, seen = np.split(order, [min(len(order) // 4, CAPACITY // 2)])
         estimator = RandomForestClassifier(
@@ -234,9 +250,15 @@ class _Paper(_Trainer):
             self.labels, np.isin(np.arange(len(self.labels)), seen), _ROWS // 4, _NORMAL_ROWS // 4
         )
         no_seeds = [np.zeros(0, np.float32)] * (len(self.history.classes) + 1)
-        members = self.known(near, forest, readings), self.known(held, forest, readings)
+        members = [self.known(which, forest, readings[which], matrix[which]) for which in (near, held)]
         return _Trained(
-            self.features, forest, *members, no_seeds, {}, HeldOutNormal(np.zeros(len(LEVELS), np.int64), 0.0)
+            self.features,
+            forest,
+            members[0],
+            members[1],
+            no_seeds,
+            {},
+            HeldOutNormal(np.zeros(len(LEVELS), np.int64), 0.0),
         )
 
 

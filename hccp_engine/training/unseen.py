@@ -6,14 +6,13 @@ it will meet in service.
 
 import weakref
 from collections.abc import Iterable, Iterator
-from tempfile import SpooledTemporaryFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hccp_engine._native.matrix import Floats
 from hccp_engine.features.pipeline import Features
-from hccp_engine.io.memory import SPOOL_BYTES
+from hccp_engine.io.spool import Spool
 from hccp_engine.training.history import History
 from hccp_engine.training.readings import in_parts, picked
 
@@ -27,7 +26,7 @@ class Unseen:
     """
 
     def __init__(self, history: History, parts: Iterable[tuple[Floats, Floats, NDArray[np.bool_]]]) -> None:
-        self.history, self._file = history, SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115
+        self.history, self._file = history, Spool()
         weakref.finalize(self, self._file.close)
         self._glitches = []
         for signals, compared, glitches in parts:

@@ -84,6 +84,8 @@ def _about(path: Path, notes: list[str]) -> Iterator[list[str]]:
         yield said
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error.__cause__
+    except MemoryError:
+        raise InputError(f"{path}: there is too little memory to read it; export less") from None
     notes += [f"{path.name}: {note}" for note in said]
 
 

@@ -21,6 +21,7 @@ _SEPARATORS = "\t;|,"
 # Each is taken only if the file is no valid text in those before it.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLOCK_CHARACTERS = 2**24
+_JOINED = 8
 
 
 def read_delimited(
@@ -30,11 +31,11 @@ def read_delimited(
     blocks = _blocks(file, odd, options.encoding)
     head = next(blocks, "").removeprefix("\ufeff")
     separator, names, above, start = _layout(head, expected)
-    check_size(height, len(names))
     schema = {str(i): pl.String for i in range(len(names))}
     given = (options.source_column, options.time_column, options.label_column, options.tag_column)
     texts = KNOWN_NAMES | {*TAG_NAMES, *(key(name) for name in given if name)}
     is_long = size > BLOCK_CHARACTERS and separator == "," and options.decimal != "comma"
+    check_size(height, len(names), as_text=not is_long)
     line = head.count("\n", 0, start) + 1
     pieces: list[list[pl.Series]] = [[] for _ in names]
     numbered, short = [], list[int]()
@@ -48,6 +49,8 @@ def read_delimited(
         line += body.count("\n")
         for name, own, cells in zip(names, pieces, frame.get_columns(), strict=True):
             own.append(_as_numbers(cells) if is_long and key(name) not in texts else cells)
+            if len(numbered) % _JOINED == 0:
+                own[-_JOINED:] = _joined(own[-_JOINED:])
     if short:
         notes.append(
             f"{counted(len(short), 'row')} shorter than the header, first on line {short[0]}: the last "
@@ -106,6 +109,11 @@ def _as_numbers(cells: pl.Series) -> pl.Series:
     numbers = cells.cast(pl.Float64, strict=False)
     has_points = cells.head(1_000).str.contains(".", literal=True).any()
     return numbers if has_points and numbers.null_count() == cells.null_count() else cells
+
+
+def _joined(pieces: list[pl.Series]) -> list[pl.Series]:
+    """Numbers in one piece. Polars gives the system large pieces back at once, and small ones much later."""
+    return [pl.concat(pieces, rechunk=True)] if all(each.dtype == pl.Float64 for each in pieces) else pieces
 
 
 def _whole(pieces: list[pl.Series]) -> pl.Series:

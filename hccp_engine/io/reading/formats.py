@@ -9,16 +9,16 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import polars as pl
 
 from hccp_engine.errors import InputError
-from hccp_engine.io.memory import SPOOL_BYTES, check_memory
+from hccp_engine.io.memory import check_memory
 from hccp_engine.io.reading.delimited import read_delimited
 from hccp_engine.io.reading.options import HEAD_ROWS, MAX_FILE_BYTES, ReadOptions
 from hccp_engine.io.reading.sheet import Sheet, check_size, find_header, header_names, listing, tidy
+from hccp_engine.io.spool import Spool
 
 _TOO_LARGE = f"it is over the limit of {MAX_FILE_BYTES >> 30} GiB once unpacked; split it into several files"
 
@@ -63,7 +63,7 @@ def _unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _spooled(stream: IO[bytes] | gzip.GzipFile) -> Iterator[IO[bytes]]:
-    with SpooledTemporaryFile(SPOOL_BYTES) as file:
+    with Spool() as file:
         while chunk := stream.read(2**22):
             if file.tell() + len(chunk) > MAX_FILE_BYTES:
                 raise InputError(_TOO_LARGE)
@@ -76,7 +76,7 @@ def _spooled(stream: IO[bytes] | gzip.GzipFile) -> Iterator[IO[bytes]]:
 
 def _parquet(file: IO[bytes]) -> Sheet:
     scan = pl.scan_parquet(file)
-    check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+    check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), as_text=False)
     frame = scan.collect()
     names = ["" if name.startswith("__index_level_") else tidy(name) for name in frame.columns]
     return Sheet(names, frame.get_columns(), pl.int_range(1, len(frame) + 1, eager=True))

@@ -19,6 +19,8 @@ START_NAMES = ("start", "starttime", "from", "begin", "started", "startdate")
 END_NAMES = ("end", "endtime", "to", "until", "stop", "ended", "enddate")
 KNOWN_NAMES = frozenset(SOURCE_NAMES + TIME_NAMES + LABEL_NAMES + START_NAMES + END_NAMES)
 _ANNOTATIONS = ("#group", "#datatype", "#default")
+# A cell at the reader's peak. A number takes 8 bytes, and some wait to be freed. Its text takes 16 more.
+_NUMBER_BYTES, _TEXT_BYTES = 12, 24
 
 WITH_A_DAY = r"\d[-/.]\d\d?[-/.]\d|^\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|^[A-Za-z]{3,9} \d\d?, \d{4}"
 DATE_LIKE = rf"\d:\d\d|{WITH_A_DAY}"
@@ -108,13 +110,15 @@ class Sheet:
         return InputError(f"line {self.lines[error.row]}: {error}")
 
 
-def check_size(rows: int, columns: int) -> None:
+def check_size(rows: int, columns: int, *, as_text: bool = True) -> None:
+    """`as_text` says that each cell is held as text until all are read, and not only as a number."""
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
             f"{rows:,} rows of {columns:,} columns are over the limit of {MAX_COLUMNS:,} columns and "
             f"{MAX_CELLS:,} cells a file; export less, or clear stray cells"
         )
-    check_memory(16 * rows * columns, f"a table of {rows:,} rows and {columns:,} columns", "export less")
+    needed = rows * columns * (_TEXT_BYTES if as_text else _NUMBER_BYTES)
+    check_memory(needed, f"a table of {rows:,} rows and {columns:,} columns", "export less")
 
 
 def matches(name: str, patterns: Iterable[str] | None) -> bool:

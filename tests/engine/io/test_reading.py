@@ -97,7 +97,7 @@ def test_the_one_odd_character_may_come_late(tmp_path):
 
 def test_a_table_too_large_for_memory_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "free_memory", lambda: 2**26)
-    with pytest.raises(InputError, match=r"1,000 columns needs at least 0\.1 GiB of memory"):
+    with pytest.raises(InputError, match=r"1,000 columns needs at least 0\.2 GiB of memory"):
         read(tmp_path, "time" + "".join(f",s{i}" for i in range(999)) + "\n0" + ",1" * 999 + "\n" * 9_000)
 
 
