@@ -1,7 +1,8 @@
 """One member of the scoring group, from connecting until Kafka fails it or it is told to stop.
 
-Each step polls, follows the calibration log, fills one outbox and commits it. Nothing is repaired after a
-failure: the member is thrown away, and the next one rebuilds everything from Kafka.
+Each step polls, follows the calibration log, fills one outbox and commits it. In a backlog, the next samples
+are scored during each commit. Nothing is repaired after a failure: the member is thrown away, and the next
+one rebuilds everything from Kafka.
 """
 
 import logging
@@ -18,7 +19,7 @@ from consumers.ops.gc_tuning import Collector
 from consumers.ops.metrics import Metrics
 from consumers.options import Options
 from consumers.ownership import Owned, Ownership
-from consumers.pacer import STEP_SECONDS, Pacer
+from consumers.pacer import OVERLAP_SECONDS, STEP_SECONDS, Pacer
 from consumers.scorer import Scorer
 from consumers.startup import Startup, member_tag
 from consumers.state import handover
@@ -124,7 +125,9 @@ class Member:
         self._snapshot_shards(step)
         self._score_samples(step)
         self._take_labels(step)
-        self._commit(step)
+        until = self._clock.monotonic() + OVERLAP_SECONDS
+        while following := self._commit(step, may_go_on=self._clock.monotonic() < until):
+            step = following
 
     def _take_up(self) -> None:
         others = self._session.group.tags() - {self._spec.tag}
@@ -255,12 +258,21 @@ class Member:
                 tidying.sweep(step.outbox, self._replica.ledger, record, self._metrics)
         self._pacer.note_labels(hurry=accepted >= MANY_LABELS or not step.settled)
 
-    def _commit(self, step: Step) -> None:
+    def _commit(self, step: Step, *, may_go_on: bool) -> Step | None:
+        """Returns a step of samples alone, if more were waiting and have been scored during the commit."""
         outbox, pacer, ownership = step.outbox, self._pacer, self._ownership
+        following = Step(StateOutbox(log_id=outbox.log_id), self._clock.monotonic(), False, False, False)
+
+        def score_ahead() -> None:
+            if may_go_on and step.samples:
+                for each in ownership.owned:  # The ledger doesn't show what is being committed.
+                    each.knows_homes = False
+                self._score_samples(following)
+
         ownership.note_pointers()
         if step.has_snapshot:
             pacer.note_snapshot(committed=False)
-        wrote = self._session.commit(outbox)
+        wrote = self._session.commit(outbox, score_ahead)
         if step.has_snapshot:
             pacer.note_snapshot(committed=True)
         if step.samples:
@@ -278,6 +290,7 @@ class Member:
         chores = ownership.restoring or any(each.joiner.has_backlog for each in ownership.owned)
         chores |= bool(self._archivist and self._archivist.busy)
         pacer.plan_poll(wrote=wrote, waiting=bool(self._busy()) or not self._log.settled, chores=chores)
+        return following if following.samples or not following.outbox.is_empty() else None
 
     def _note_batch(self, step: Step) -> None:
         seconds = self._clock.monotonic() - step.began

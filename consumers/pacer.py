@@ -7,6 +7,8 @@ _FIRST_SAMPLES, _FEWEST_SAMPLES = 64, 4
 _MOST_LABELS, _FEWEST_LABELS = 20_000, 1_000
 STEP_SECONDS = 2
 STEP_BYTES = 16 << 20
+OVERLAP_SECONDS = 0.3
+"""For how long one batch may follow another with no poll between them."""
 _GROWTH = 1.5
 
 _IDLE_SECONDS, _BRIEF_SECONDS = 0.05, 0.005

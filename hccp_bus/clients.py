@@ -14,6 +14,7 @@ from kafka.partitioner import Partitioner
 
 from hccp_bus._kafka_python.attempt import SIGN_IN_ERRORS, Attempt
 from hccp_bus._kafka_python.handles import abandon as abandon
+from hccp_bus._kafka_python.sockets import Selector
 from hccp_bus.errors import BusError, Refused, Unreachable
 from hccp_bus.keys import partition_of
 from hccp_bus.settings import Settings
@@ -24,6 +25,7 @@ REQUEST_MS = 10_000
 
 _EVERY_CLIENT = {
     "client_id": "hccp",
+    "selector": Selector,
     "bootstrap_timeout_ms": 5_000,
     # The defaults would hide a returned broker for 30 s, and added partitions for five minutes.
     "reconnect_backoff_max_ms": 1_000,

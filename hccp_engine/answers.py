@@ -1,6 +1,6 @@
 """What a monitor says about a batch of samples, and what it needs back when they are labelled."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -77,7 +77,7 @@ class Issued:
             "values": pack_readings(self.values),
             "sets": np.packbits(self.sets, axis=1),
             "evidence": self.evidence.to_dict(),
-            "incidents": list(map(asdict, self.incidents)),
+            "incidents": [event.to_dict() for event in self.incidents],
         }
         return pack("answers", content)
 

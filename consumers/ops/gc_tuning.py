@@ -6,7 +6,7 @@ import platform
 
 from consumers.clock import SYSTEM_CLOCK, Clock, Every
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _FULL_EVERY_SECONDS = 60
 
 
@@ -20,8 +20,11 @@ class Collector:
         gc.collect()
         gc.freeze()
         gc.disable()
-        if platform.libc_ver()[0] == "glibc":  # It would keep a heap for each client's thread.
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        if platform.libc_ver()[0] == "glibc":
+            tune = ctypes.CDLL(None).mallopt
+            tune(_M_ARENA_MAX, 1)  # It would keep a heap for each client's thread,
+            tune(_M_MMAP_THRESHOLD, 32 << 20)  # and get each batch's arrays from the system afresh.
+            tune(_M_TRIM_THRESHOLD, 128 << 20)
         self._full = Every(clock)
 
     def collect(self) -> None:

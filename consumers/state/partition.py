@@ -1,5 +1,6 @@
 """The state of one sensors partition, and how it is written to the journal and read back."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -126,7 +127,9 @@ class Shard:
             log_id=outbox.log_id,
             false_incidents=replica.monitor.false_incidents,
         )
-        serials = {source: self.tracks[source].next_serial for source in set(answers.sources.tolist())}
+        # The batch before may not have committed yet, so these count back from the last admitted.
+        counts = Counter(answers.sources.tolist())
+        serials = {source: self.tracks[source].admitted_until - count for source, count in counts.items()}
         built: list[Entry] = []  # `fitted` hands out a record straight after building it.
 
         def record(rows: Sequence[int]) -> bytes:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,11 @@ class Track(Struct, array_like=True, gc=False):
     def next_serial(self) -> int:
         """The serial after the last committed sample."""
         return self.first + len(self.addresses)
+
+    @property
+    def admitted_until(self) -> int:
+        """The serial after the last admitted sample."""
+        return self.first + len(self.times)
 
     def admit(self, time: int) -> Unreadable | None:
         """Take a sample's time, or say why not. No time is ever taken twice."""
@@ -142,7 +147,7 @@ class Track(Struct, array_like=True, gc=False):
         for first, last, earliest, latest, _, _ in self._spans().tolist():
             if not serials.covers(first, last):
                 times.erase(earliest, latest)
-        for time in self.times:
+        for time in self.times if times and min(self.times) <= times.ends[-1] else ():
             times.erase(time, time)
         return [(start, end) for start, end, _ in times]
 
@@ -164,14 +169,14 @@ class Track(Struct, array_like=True, gc=False):
         return np.array(self.spans, np.int64).reshape(-1, 6)
 
     def _forget(self, count: int) -> None:
-        times, addresses = np.array(self.times[:count]), np.array(self.addresses[:count])
+        times, addresses = (np.frombuffer(each[:count], np.int64) for each in (self.times, self.addresses))
         spans = self._spans().tolist()
         journals = _journal(addresses)
-        for journal in np.unique(journals[addresses != _EXPIRED]):
+        for journal in sorted(set(journals.tolist()) - {_journal(_EXPIRED)}):
             rows = np.flatnonzero(journals == journal)
             columns = self.first + rows, times[rows], addresses[rows]
             spans.append([int(end) for column in columns for end in (column.min(), column.max())])
-        self.spans = integers(number for span in _thinned(spans) for number in span)
+        self.spans = integers(chain.from_iterable(_thinned(spans)))
         del self.times[:count], self.addresses[:count]
         self.first += count
         self._spend(np.sort(times))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from itertools import islice
 
 from kafka import TopicPartition
 
@@ -72,18 +73,22 @@ class Session:
             self._measure(self.group.feeds[partition])
         return True
 
-    def commit(self, outbox: Outbox) -> bool:
-        """Write the outbox, and the offsets and notes of the feeds, as one. Say whether there was any."""
+    def commit(self, outbox: Outbox, meanwhile: Callable[[], None] = lambda: None) -> bool:
+        """Write the outbox, and the offsets and notes of the feeds, as one. Say whether there was any.
+
+        `meanwhile` runs while the brokers work. It may take records for another outbox, but must not poll.
+        """
         assert self._transactions
-        started = [feed for feed in self.feeds if feed.position is not None]
-        moved = [feed for feed in started if feed.offset() != feed.committed]
+        offsets = {feed.partition: feed.offset() for feed in self.feeds if feed.position is not None}
+        moved = {key: offset for key, offset in offsets.items() if offset != self.group.feeds[key].committed}
         if not moved and outbox.is_empty():
             return False
-        self._transactions.commit(outbox, {feed.partition: feed.offset() for feed in moved or started[:1]})
-        for feed in moved:
-            if feed.position != (feed.committed.offset if feed.committed else feed.started_at):
-                self._watchdog.clear(feed.partition)
-            feed.committed = feed.offset()
+        self._transactions.commit(outbox, moved or dict(islice(offsets.items(), 1)), meanwhile)
+        for partition, offset in moved.items():
+            feed = self.group.feeds[partition]
+            if offset.offset != (feed.committed.offset if feed.committed else feed.started_at):
+                self._watchdog.clear(partition)
+            feed.committed = offset
         for action in outbox.afterwards:
             action()
         return True

@@ -5,7 +5,7 @@ import queue
 import re
 import threading
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -56,11 +56,12 @@ class Transactions:
         self._work.put(None)
         clients.abandon(self._producer)
 
-    def commit(self, outbox: Outbox, offsets: Offsets) -> None:
+    def commit(self, outbox: Outbox, offsets: Offsets, meanwhile: Callable[[], None]) -> None:
         """Wait for as long as the brokers keep taking its records, however slowly."""
         assert offsets, "only offsets fence a member that has lost its partitions"
         done: Future[None] = Future()
         self._work.put((outbox, offsets, done))
+        meanwhile()
         flushes = None
         while flushes != self._flushes:
             flushes = self._flushes
@@ -94,14 +95,19 @@ class Transactions:
 
     def _write(self, outbox: Outbox, offsets: Offsets, sends: list[Any]) -> None:
         producer, now = self._producer, round(self._clock.now() * 1000)
-        producer.begin_transaction()
         batches = []
-        for letter in outbox.letters:
-            self._make_room(len(letter.arguments["value"] or b""))
-            sends.append(producer.send(full_name(self._bus, letter.topic), **letter.arguments))
         for bundle in outbox.bundles:
             topic, values = full_name(self._bus, bundle.topic), Packed.joined(bundle.values)
             batches += bulk_send.prepare(producer, topic, bundle.keys, values, now)
+        producer.begin_transaction()
+        named = {
+            (full_name(self._bus, each.topic), each.arguments.get("partition")) for each in outbox.letters
+        }
+        partitions = [TopicPartition(*each) for each in named if each[1] is not None]
+        bulk_send.announce(producer, partitions + [batch.topic_partition for batch in batches])
+        for letter in outbox.letters:
+            self._make_room(len(letter.arguments["value"] or b""))
+            sends.append(producer.send(full_name(self._bus, letter.topic), **letter.arguments))
         for batch in batches:
             self._make_room(batch.records.size_in_bytes())
             bulk_send.send(producer, batch)

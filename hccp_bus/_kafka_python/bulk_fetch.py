@@ -11,6 +11,7 @@ from kafka.consumer.fetcher import Fetcher
 
 from hccp_bus._kafka_python.fetch_ahead import EagerFetcher
 from hccp_bus._kafka_python.record_batch import slices, warm_up
+from hccp_bus._kafka_python.sockets import read_in_large_pieces
 from hccp_bus.columns import OFFSET, Records
 
 POLL_BYTES = 16 << 20
@@ -21,6 +22,7 @@ def speed_up(consumer: Any) -> None:
     """Make `poll` fetch ahead, and return lists of `Records` that take about POLL_BYTES of memory at most."""
     consumer._fetcher.__class__ = _Fetcher
     consumer.config["max_poll_records"] = POLL_BYTES
+    read_in_large_pieces()
     warm_up()
 
 

@@ -43,6 +43,12 @@ def prepare(producer: Any, topic: str, keys: Sequence[str], values: Packed, time
     ]
 
 
+def announce(producer: Any, partitions: Sequence[TopicPartition]) -> None:
+    """Add partitions to the open transaction. Left to the sends, each might take a round trip of its own."""
+    for partition in partitions:
+        producer._transaction_manager.maybe_add_partition_to_transaction(partition)
+
+
 def send(producer: Any, batch: Any) -> None:
     """Queue a batch in the open transaction, for the next flush."""
     accumulator = producer._accumulator

@@ -9,7 +9,6 @@ from typing import Any
 from kafka import TopicPartition
 from kafka.partitioner import murmur2
 
-from hccp_bus._kafka_python.bulk_fetch import speed_up
 from hccp_bus.codecs import codec
 from hccp_bus.errors import Unreadable
 from hccp_bus.messages import Alarm, Identity, Incident
@@ -51,8 +50,7 @@ class History(Cursor):
     """A cursor that reads fast, without headers, and looks things up."""
 
     def __init__(self, bus: Settings) -> None:
-        super().__init__(bus)
-        speed_up(self._consumer)
+        super().__init__(bus, bulk=True)
         self._bus = bus
 
     def extents(self, spec: TopicSpec) -> dict[TopicPartition, range]:

@@ -74,6 +74,20 @@ def above(_: Any, counts: Any, block: Any, floor: Any) -> Any:
 
 
 @_instruction
+def excess(_: Any, counts: Any, block: Any, floor: Any) -> Any:
+    """By how much a block's elements exceed `floor`, in all."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, wide = _block(context, builder, counts, args[0], args[1])[1], ir.VectorType(_WORD, LANES)
+        floors = _repeat(builder, values.type, args[2])
+        parts = builder.sub(_pick(builder, ">", values, floors), floors)
+        name, kind = f"llvm.vector.reduce.add.v{LANES}i32", ir.FunctionType(_WORD, [wide])
+        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), [builder.zext(parts, wide)])
+
+    return types.uint32(counts, types.intp, counts.dtype), emit
+
+
+@_instruction
 def above_after_adding(_: Any, keys: Any, block: Any, step: Any, floor: Any) -> Any:
     """A bit for each element of a block of 32-bit keys that exceeds `floor` with `step` added. Sums wrap."""
 
@@ -138,6 +152,14 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@_instruction
+def count_bits(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
 
     return types.int64(types.int64), emit
 

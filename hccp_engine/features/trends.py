@@ -18,6 +18,8 @@ NOW, MEANS, DEVIATIONS, TREND = 0, 1, 1 + N_SPANS, 2 * N_SPANS
 TREND_BLOCKS = TREND + 1
 
 DEVIATION_GAIN, _TREND_GAIN = np.float32(10), np.float32(3)
+_GRID = np.append(0, np.geomspace(0.01, 1e5, 200))
+_SQUASHED = _GRID / (1 + _GRID**3 / 4) ** 0.25
 
 
 @kernel
@@ -27,8 +29,7 @@ def squash(x: np.float32) -> np.float32:
 
 
 def unsquash(y: NDArray[np.floating]) -> NDArray[np.floating]:
-    grid = np.append(0, np.geomspace(0.01, 1e5, 200))
-    return np.asarray(np.sign(y) * np.interp(np.abs(y), grid / (1 + grid**3 / 4) ** 0.25, grid))
+    return np.asarray(np.sign(y) * np.interp(np.abs(y), _SQUASHED, _GRID))
 
 
 @kernel

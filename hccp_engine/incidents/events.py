@@ -40,6 +40,9 @@ class Episode:
     proximity: float
 
 
+_REASONS = {"faults": Likely, "sensors": Contribution, "similar": Episode}
+
+
 @dataclass(frozen=True)
 class IncidentEvent:
     """`start` and `end` span the abnormal samples so far. `time` is that of the sample behind the event."""
@@ -57,11 +60,12 @@ class IncidentEvent:
     similar: list[Episode]
     kind: Kind = "process"
 
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {name: list(map(vars, getattr(self, name))) for name in _REASONS}
+
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "IncidentEvent":
-        """The inverse of `dataclasses.asdict`."""
-        reasons = {"faults": Likely, "sensors": Contribution, "similar": Episode}
         built: dict[str, Any] = {
-            name: [kind(**item) for item in fields[name]] for name, kind in reasons.items()
+            name: [kind(**item) for item in fields[name]] for name, kind in _REASONS.items()
         }
         return cls(**fields | built)

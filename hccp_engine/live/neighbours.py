@@ -35,6 +35,7 @@ class Neighbours:
         self._sources, self._times, self._classes = training.sources, training.times, training.classes
         self._signatures = training.signatures
         self._cursors = np.zeros(0, np.int64)
+        self._episodes: dict[int, NDArray[np.int64]] = {}  # by slot, as far as they have been worked out
         # For each class: its members' number, sum and sum of squares, in each column of the signature.
         self._moments = np.zeros((0, 3, training.signatures.shape[1]), np.int64)
         self.make_room(n_classes)
@@ -52,8 +53,16 @@ class Neighbours:
 
         A class that labels brought has no T, and all its members count in both.
         """
-        best = self._members.nearest(leaves, self._p.k, 2 * len(self._cursors), order)
-        return _mean_proximity(best, self._moments[:, 0, 0].copy(), self._trained_sizes, leaves.shape[1])
+        sizes, trained = self._moments[:, 0, 0], grown(self._trained_sizes, len(self._cursors), 0)
+        taught, firsts = np.flatnonzero(sizes > trained), 2 * np.arange(len(sizes))
+        groups = np.vstack([firsts[:, None] + [0, 0], firsts[taught, None] + [0, 1]], dtype=np.int64)
+        sums = self._members.nearest(leaves, self._p.k, groups, order)
+        means = sums / (leaves.shape[1] * np.append(trained, sizes[taught]).clip(1, self._p.k))
+        of_trained = means[:, : len(sizes)]
+        result = np.array([of_trained, of_trained])
+        result[0][:, taught] = means[:, len(sizes) :]
+        result[1, :, self._trained_classes :] = result[0, :, self._trained_classes :]
+        return result
 
     def profiles(self) -> tuple[Floats, Floats]:
         """(classes, columns) the mean and the deviation of each class's signatures."""
@@ -72,18 +81,19 @@ class Neighbours:
         slots = slots[np.isin(held, sample_keys(0, name_codes(sources), times)[0])]
         _tally(self._moments, self._signatures[slots], self._classes[slots], -1)
         self._members.remove(slots)
-        self._classes[slots], self._profiles = -1, None
+        self._classes[slots], self._profiles, self._episodes = -1, None, {}
         self._cursors[self._moments[:, 0, 0] == 0] = 0
 
     def similar(self, leaves: Leaves, names: tuple[str, ...], most: int) -> list[Episode]:
         """The episodes of faults that hold the nearest members to one sample, nearest first."""
-        counts = self._members.counts(leaves[None])[0].astype(np.int64)
-        counts = np.where(self._classes > 0, grown(counts, len(self._classes), 0), 0)
+        counts = grown(self._members.counts(leaves[None])[0], len(self._classes), 0) * (self._classes > 0)
         episodes: list[Episode] = []
-        while len(episodes) < most and counts.any():
-            nearest = int(counts.argmax())
-            slots = self._episode(nearest)
-            start, end = self._times[slots[[0, -1]]].tolist()
+        while len(episodes) < most and counts[nearest := int(counts.argmax())]:
+            slots = self._episodes.get(nearest)
+            if slots is None:
+                slots = self._episode(nearest)
+                self._episodes.update(dict.fromkeys(slots.tolist(), slots))
+            start, end = self._times.item(slots[0]), self._times.item(slots[-1])
             proximity = round(int(counts[nearest]) / len(leaves), 3)
             episodes.append(
                 Episode(self._sources[nearest], start, end, names[self._classes[nearest]], proximity)
@@ -113,21 +123,26 @@ class Neighbours:
         return self._first_ring + np.flatnonzero(self._classes[self._first_ring :] >= 0)
 
     def _put(self, places: NDArray[np.int64], samples: Known) -> None:
-        slots, self._profiles = self._first_ring + places, None
+        slots, self._profiles, self._episodes = self._first_ring + places, None, {}
         _tally(self._moments, self._signatures[slots], self._classes[slots], -1)
         _tally(self._moments, samples.signatures, samples.classes, 1)
         self._members.put(slots, samples.leaves, 2 * samples.classes + 1)
         self._sources[slots], self._times[slots] = samples.sources, samples.times
         self._classes[slots], self._signatures[slots] = samples.classes, samples.signatures
 
-    def _episode(self, slot: int) -> NDArray[np.int64]:
+    def _episode(self, slot: int) -> Any:
         """In time order, the members of this one's class and source that no long gap parts from it."""
         slots = np.flatnonzero(self._classes == self._classes[slot])
         slots = slots[self._sources[slots] == self._sources[slot]]
         slots = slots[np.argsort(self._times[slots], kind="stable")]
         gaps = np.diff(self._times[slots])
-        number = np.append(0, np.cumsum(gaps > _EPISODE_GAP * np.median(gaps) if len(gaps) else gaps))
-        return np.compress(number == number[slots == slot], slots)
+        if not len(gaps):
+            return slots
+        ordered = np.sort(gaps)
+        usual = (ordered[(len(gaps) - 1) // 2] + ordered[len(gaps) // 2]) / 2
+        ends = np.concatenate([[0], np.flatnonzero(gaps > _EPISODE_GAP * usual) + 1, [len(slots)]])
+        after = ends.searchsorted((slots == slot).argmax(), "right")
+        return slots[ends[after - 1] : ends[after]]
 
 
 @kernel
@@ -180,25 +195,3 @@ def _profiles(moments: NDArray[np.int64]) -> tuple[Floats, Floats]:
         for j in range(moments.shape[2]):
             deviations[label, j] = max(deviations[label, j], deviations[0, j])
     return means, deviations
-
-
-@kernel
-def _mean_proximity(
-    best: NDArray[Any], sizes: NDArray[np.int64], trained_sizes: NDArray[np.int64], n_trees: int
-) -> NDArray[np.float64]:
-    result, k = np.empty((2, len(best), len(sizes))), best.shape[2]
-    for row in range(len(best)):
-        for label in range(len(sizes)):
-            of_trained, gains, is_learning = np.int32(0), np.int32(0), best[row, 2 * label + 1, 0] > 0
-            for j in range(k):
-                of_trained = np.int32(of_trained + best[row, 2 * label, j])
-            for j in range(k if is_learning else 0):  # Each learnt one takes the place of a further one of T.
-                learnt, further = best[row, 2 * label + 1, j], best[row, 2 * label, np.uint64(k - 1 - j)]
-                if learnt <= further:
-                    break
-                gains = np.int32(gains + learnt - further)
-            total = of_trained + gains
-            result[0, row, label] = result[1, row, label] = total / (n_trees * min(max(sizes[label], 1), k))
-            if label < len(trained_sizes):
-                result[1, row, label] = of_trained / (n_trees * min(max(trained_sizes[label], 1), k))
-    return result

@@ -1,7 +1,6 @@
 """What a monitor remembers of each source: its look-back, and how its incidents stand."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -127,7 +126,7 @@ class SourceStates:
             "model": self._model.id,
             "names": known,
             "open": [
-                asdict(self._open[key])
+                self._open[key].to_dict()
                 for name in known
                 for kind in KINDS
                 if (key := (name, kind)) in self._open

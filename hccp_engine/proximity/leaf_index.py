@@ -98,22 +98,28 @@ def recount(
     lists: Lists,
     leaves: Leaves,
     row: int,
+    trees: NDArray[np.uint32],
     counts: Counts,
-    groups: NDArray[np.uint32],
+    labels: NDArray[np.uint32],
     touched: NDArray[np.bool_],
 ) -> None:
-    """Turn the counts of the row before into this row's. Each block has a group; mark those that change."""
+    """Turn the counts of the row before, which differs in these trees, into this row's.
+
+    Each block has a label, and `touched` is set at the labels of those that change.
+    """
     first_leaf, heads, pool = lists
-    for tree in range(leaves.shape[1]):
-        if leaves[row, tree] != leaves[row - 1, tree]:
-            for side in range(2):
-                leaf = uint64(first_leaf[tree] + leaves[row - 1 + side, tree])
-                at = uint64(heads[leaf, _START])
-                end = at + heads[leaf, _SIZE]
-                while at < end:
-                    add_bits(counts, pool[at] >> LANES, pool[at], 2 * side - 1)
-                    touched[groups[uint64(pool[at] >> LANES)]] = True
-                    at += uint64(1)
+    for tree in trees:
+        for side in range(2):
+            prefetch(pool, heads[uint64(first_leaf[tree] + leaves[row - side, tree]), _START])
+    for tree in trees:
+        for side in range(2):
+            leaf = uint64(first_leaf[tree] + leaves[row - 1 + side, tree])
+            at = uint64(heads[leaf, _START])
+            end = at + heads[leaf, _SIZE]
+            while at < end:
+                add_bits(counts, pool[at] >> LANES, pool[at], 2 * side - 1)
+                touched[labels[uint64(pool[at] >> LANES)]] = True
+                at += uint64(1)
 
 
 @kernel

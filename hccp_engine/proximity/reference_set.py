@@ -10,7 +10,7 @@ from numpy import uint64
 from numpy.typing import ArrayLike, NDArray
 
 from hccp_engine._native.jit import kernel
-from hccp_engine._native.simd import LANES, above, copy, insert, lowest_bit
+from hccp_engine._native.simd import LANES, above, count_bits, excess, insert, lowest_bit
 from hccp_engine.errors import InputError
 from hccp_engine.proximity.forest import Forest, Leaves
 from hccp_engine.proximity.leaf_index import Counts, LeafIndex, Lists, count, recount
@@ -99,18 +99,21 @@ class Members:
         return counts
 
     def nearest(
-        self, leaves: Leaves, k: int, n_classes: int, order: NDArray[np.int64] | None = None
-    ) -> Counts:
-        """(samples, classes, k) the k highest counts in each class, highest first; 0 for want of members.
+        self, leaves: Leaves, k: int, groups: NDArray[np.int64], order: NDArray[np.int64] | None = None
+    ) -> NDArray[np.int64]:
+        """(samples, groups) the sum of the k highest counts among each group's members.
 
-        It is quicker given an order of the rows in which each is mostly like the one before it.
+        Args:
+            groups: (groups, 2) the first and the last class of each, which are the same or successive.
+            order: of the rows. It is quicker if each is then mostly like the one before it.
         """
-        order = np.arange(len(leaves)) if order is None else order
-        leaves = self.checked(leaves)
-        best = np.empty((len(leaves), n_classes, k), self.count_dtype)
-        if best.size:
-            _find_nearest(self.index.lists, self.block_classes, leaves[order], order, self.scratch(), best)
-        return best
+        leaves, sums = self.checked(leaves), np.zeros((len(leaves), len(groups)), np.int64)
+        if sums.size and len(self.block_classes):
+            order, blocks = np.arange(len(leaves)) if order is None else order, self.block_classes.argsort()
+            groups = np.hstack([groups, self.block_classes[blocks].searchsorted(groups + np.arange(2))])
+            index = self.index.lists, self.block_classes.astype(np.uint32), blocks, groups
+            _sum_nearest(*index, leaves[order], order, k, self.scratch(), sums)
+        return sums
 
     def checked(self, leaves: Leaves) -> Leaves:
         """Leaves as kernels take them. Kernels check no bounds, and leaves may come from a stored record."""
@@ -161,77 +164,82 @@ def in_blocks(length: int) -> int:
 def select(counts: Counts, block_classes: NDArray[np.int64], ranked: Counts, k: int) -> None:
     """Start each row of `ranked`, which is (classes, `in_blocks(k)`), with that class's k highest counts."""
     ranked[:] = 0
-    for block, label in enumerate(block_classes):
-        if label < len(ranked):
-            _enter(counts, block, ranked, label, k)
+    n_classes, parts = len(ranked), ranked.shape[1] // LANES
+    for block in range(len(block_classes)):
+        label = block_classes[block]
+        if label < n_classes:
+            bits = np.int64(above(counts, block, ranked[uint64(label), uint64(k - 1)]))
+            while bits:
+                value = counts[uint64(block * LANES + lowest_bit(bits))]
+                bits &= bits - 1
+                if parts == 1:
+                    insert(ranked, label, value)
+                else:
+                    for part in range(label * parts, (label + 1) * parts):
+                        value = insert(ranked, part, value)
 
 
 @kernel
-def _enter(counts: Counts, block: int, ranked: Counts, label: int, k: int) -> None:
-    """Enter a block's counts that beat the k-th in their class's row."""
-    parts, bits = (
-        ranked.shape[1] // LANES,
-        np.int64(above(counts, block, ranked[uint64(label), uint64(k - 1)])),
-    )
-    while bits:
-        value = counts[uint64(block * LANES + lowest_bit(bits))]
-        bits &= bits - 1
-        if parts == 1:
-            insert(ranked, label, value)
-        else:
-            for part in range(label * parts, (label + 1) * parts):
-                value = insert(ranked, part, value)
-
-
-@kernel
-def _find_nearest(
+def _sum_nearest(
     lists: Lists,
-    block_classes: NDArray[np.int64],
+    labels: NDArray[np.uint32],
+    blocks: NDArray[np.int64],
+    groups: NDArray[np.int64],
     leaves: Leaves,
     places: NDArray[np.int64],
+    k: int,
     counts: Counts,
-    best: Counts,
+    sums: NDArray[np.int64],
 ) -> None:
-    """A plant's next sample reaches nearly the same leaves, so its counts are the last ones, mended."""
-    (_, n_classes, k), n_trees = best.shape, leaves.shape[1]
-    ranked = np.zeros((n_classes, in_blocks(k)), counts.dtype)
-    labels, stale = np.minimum(block_classes, n_classes).astype(np.uint32), np.empty(n_classes + 1, np.bool_)
-    blocks, firsts = _by_label(labels, n_classes + 1)
-    out, size = best.reshape(-1).view(np.uint8), n_classes * k * best.itemsize
+    """A plant's next sample reaches nearly the same leaves, so its counts are the last ones, mended.
+
+    Args:
+        labels: each block's class.
+        blocks: in order of class.
+        groups: (groups, 4) each one's first and last class, and where its blocks start and end in `blocks`.
+    """
+    n_trees, stale = leaves.shape[1], np.empty(max(labels.max(), groups[:, 1].max()) + 1, np.bool_)
+    kths, latest = np.zeros(len(groups), np.int64), np.zeros(len(groups), np.int64)
+    moved = np.empty(n_trees, np.uint32)
     for row, place in enumerate(places):
-        own, before, moved = leaves[row], leaves[row - 1], np.int32(0)
+        n_moved = uint64(0)
         for tree in range(n_trees):
-            moved = np.int32(moved + (own[tree] != before[tree]))
-        if row == 0 or 2 * moved > n_trees:
+            moved[n_moved] = tree
+            n_moved += uint64(leaves[row, tree] != leaves[row - 1, tree])
+        if row == 0 or 2 * n_moved > n_trees:
             count(lists, leaves, row, counts)
-            stale[:], moved = True, np.int32(n_trees)
+            stale[:] = True
         else:
-            copy(out, place * size, out, places[row - 1] * size, (places[row - 1] + 1) * size)
             stale[:] = False
-            recount(lists, leaves, row, counts, labels, stale)
-        for label in range(n_classes):
-            if stale[label]:  # No count fell by more than `moved`, so the k best are at least this.
-                kept, least = ranked[label], max(np.int64(ranked[label, k - 1]) - moved, 0)
-                for j in range(len(kept)):
-                    kept[j] = least
-                for i in range(firsts[label], firsts[label + 1]):
-                    _enter(counts, blocks[uint64(i)], ranked, label, k)
-                for j in range(k):
-                    best[place, label, j] = kept[j]
+            recount(lists, leaves, row, moved[:n_moved], counts, labels, stale)
+        for i in range(len(groups)):
+            if stale[uint64(groups[i, 0])] | stale[uint64(groups[i, 1])]:
+                latest[i], kths[i] = _sum_highest(
+                    counts, blocks, groups[i, 2], groups[i, 3], k, kths[i], n_trees
+                )
+            sums[place, i] = latest[i]
 
 
 @kernel
-def _by_label(labels: NDArray[np.uint32], n_labels: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The indices in order of their labels, and where each label's start."""
-    firsts, indices = np.zeros(n_labels + 1, np.int64), np.empty(len(labels), np.int64)
-    for label in labels:
-        firsts[label] += 1
-    for label in range(n_labels):
-        firsts[label + 1] += firsts[label]
-    for index in range(len(labels) - 1, -1, -1):
-        firsts[labels[index]] -= 1
-        indices[firsts[labels[index]]] = index
-    return indices, firsts
+def _sum_highest(
+    counts: Counts, blocks: NDArray[np.int64], start: int, end: int, k: int, kth: int, high: int
+) -> tuple[int, int]:
+    """The sum of the k highest counts in `blocks[start:end]`, and the k-th, of which `kth` is a guess."""
+    low, step = 0, 1
+    while True:
+        over, level, beyond = 0, 0, 0
+        for i in range(start, end):
+            block = blocks[uint64(i)]
+            over += count_bits(above(counts, block, kth))
+            level += count_bits(above(counts, block, kth - 1))
+            beyond += excess(counts, block, kth)
+        if over > k:
+            low, kth = kth + 1, min(kth + step, (kth + 1 + high) // 2)
+        elif level < k and kth:
+            high, kth = kth - 1, max(kth - step, (low + kth) // 2)
+        else:
+            return k * kth + beyond, kth
+        step *= 2
 
 
 @kernel

@@ -54,7 +54,7 @@ def around(owner, name, before=None, after=None):
     setattr(owner, name, rigged)
 
 
-def note_alarms(_, outbox, offsets):
+def note_alarms(_, outbox, *__):
     global writing_alarms
     if threading.current_thread() is threading.main_thread():
         writing_alarms = bool(outbox.bundles)

@@ -8,6 +8,8 @@ from support.forests import comb_forest
 from hccp_engine.errors import InputError
 from hccp_engine.proximity.reference_set import Members
 
+EACH = np.array([[0, 0], [1, 1]])
+
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
@@ -36,17 +38,18 @@ def test_members_that_come_and_go_agree_with_brute_force(seed, n_trees, n_leaves
         # Like a plant's, most keep most of the leaves of an earlier one.
         samples = np.where(rng.random(samples.shape) < rng.random((8, 1)) ** 2, samples, samples[0])
         counts = brute_force.shared_leaves(samples, held)
-        best = members.nearest(samples, k, n_classes, rng.permutation(8))
+        groups = np.array([(label, label + more) for label in range(n_classes) for more in (0, 1)])
+        sums = members.nearest(samples, k, groups, rng.permutation(8))
         assert len(members) == (classes >= 0).sum()
         np.testing.assert_array_equal(members.classes, classes)
         np.testing.assert_array_equal(members.counts(samples), counts)
-        assert best.tolist() == [
-            [brute_force.highest(row[classes == label], k) for label in range(n_classes)] for row in counts
+        assert sums.tolist() == [
+            [sum(brute_force.highest(row[np.isin(classes, group)], k)) for group in groups] for row in counts
         ]
 
 
 def test_without_members_every_count_is_zero():
-    assert Members(comb_forest(4, 2)).nearest(np.zeros((1, 4), np.uint16), 2, 1).tolist() == [[[0, 0]]]
+    assert Members(comb_forest(4, 2)).nearest(np.zeros((1, 4), np.uint16), 2, EACH).tolist() == [[0, 0]]
 
 
 @pytest.mark.parametrize(("n_trees", "n_leaves"), [(255, 2), (256, 2), (65_535, 2), (65_536, 2), (2, 70_000)])
@@ -54,7 +57,7 @@ def test_counts_and_leaves_at_the_edges_of_their_types(n_trees, n_leaves):
     members = Members(comb_forest(n_trees, n_leaves))
     last = n_leaves - 1
     members.add(np.repeat([[last], [last % 65_536 - 1]], n_trees, axis=1), [0, 1])
-    assert members.nearest(members.leaves([0]), 1, 2).tolist() == [[[n_trees], [0]]]
+    assert members.nearest(members.leaves([0]), 1, EACH).tolist() == [[n_trees, 0]]
 
 
 def test_memory_stays_flat_while_members_are_replaced():
@@ -73,4 +76,4 @@ def test_leaves_of_another_forest_are_refused(leaves):
     with pytest.raises(InputError):
         members.add(np.array(leaves), [0])
     with pytest.raises(InputError):
-        members.nearest(np.array(leaves), 1, 1)
+        members.nearest(np.array(leaves), 1, EACH)
