@@ -170,7 +170,7 @@ class Member:
         if step.settled and owned and topic_id is not None:
             journal = self._connection.journal
             self._archivist = self._archivist or Archivist(self._replica, journal, topic_id, self._clock)
-            self._archivist.advance(step.outbox, [each.shard for each in owned])
+            self._archivist.advance(step.outbox, [each.shard for each in owned], self._pacer.chore_seconds)
 
     def _join_labels(self, step: Step) -> None:
         owned, clock = self._ownership.owned, self._clock
@@ -247,9 +247,11 @@ class Member:
         self._pacer.note_scoring(self._clock.monotonic() - began)
 
     def _take_labels(self, step: Step) -> None:
+        feeds, accepted = self._ownership.label_feeds, 0
+        for feed in feeds:  # A trickle would cost a fetch for each label, only for that to wait its turn.
+            feed.rests = not step.labels_turn and 0 < len(feed.waiting) < MANY_LABELS
         if not step.labels_turn:
             return
-        feeds, accepted = self._ownership.label_feeds, 0
         if feeds and not self._ownership.restoring:
             behind = min((each.feed.waiting[0].timestamp for each in self._busy()), default=None)
             accepted = self._intake.take(step.outbox, feeds, self._pacer.labels, behind)

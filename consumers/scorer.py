@@ -97,7 +97,7 @@ class Scorer:
             outbox.send(
                 INCIDENTS, key=event.source.encode(), value=codec.encode_incident(event, self._format)
             )
-        owned.shard.write_answers(outbox, answers, records.offsets, position)
+        owned.shard.write_answers(outbox, answers.issued(), records.offsets, position)
         sent = records.timestamps / 1000
 
         def count() -> None:

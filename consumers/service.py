@@ -76,10 +76,15 @@ def run(
 
 def _warm_up(monitor: Monitor, format: Format) -> None:
     """Load or compile the kernels before the group starts to wait for this member."""
-    model, sources, times = monitor.model, ["warm-up"] * 2, np.arange(4) * max(monitor.model.interval, 1)
-    answers = monitor.score(sources, times[:2], np.zeros((2, len(model.sensors))))
-    monitor.learn(answers, [model.normal] * 2)
-    monitor.score(sources, times[2:], answers.values)
+    model, rows = monitor.model, 32
+    sources, times = ["warm-up"] * rows, np.arange(2 * rows) * max(model.interval, 1)
+    answers = monitor.score(
+        sources, times[:rows], np.random.default_rng(0).normal(size=(rows, len(model.sensors)))
+    )
+    monitor.apply(examples := monitor.examples(answers, [model.normal, model.classes[-1]] * (rows // 2)))
+    monitor.score(sources, times[rows:], answers.values)
+    monitor.score(["alone"], times[:1], answers.values[:1])
+    monitor.retract(examples)
     Issued.from_bytes(answers.to_bytes())
     SampleDecoder(model.sensors, format).decode(NO_RECORDS)
     encode_alarms(answers, model.sensors, 0, format)

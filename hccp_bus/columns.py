@@ -1,5 +1,6 @@
 """Many records as columns over one buffer, so that a batch needs no Python object for each."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
@@ -76,6 +77,11 @@ class Records(Sequence[Fetched]):
     def span(self) -> tuple[int, int]:
         table = self.table
         return (table.item(0, KEY), max(table.item(-1, VALUE), table.item(-1, VALUE_END))) if self else (0, 0)
+
+    def search(self, pattern: re.Pattern[bytes]) -> Ints:
+        """The rows in whose bytes a match starts. A few others may be among them."""
+        places = [match.start() for match in pattern.finditer(self.data, *self.span())]
+        return np.unique(self.table[:, KEY].searchsorted(places, "right") - 1)
 
     def __len__(self) -> int:
         return len(self.table)

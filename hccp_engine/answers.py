@@ -1,6 +1,6 @@
 """What a monitor says about a batch of samples, and what it needs back when they are labelled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -76,27 +76,26 @@ class Issued:
             "times": np.diff(self.times, prepend=0),
             "values": pack_readings(self.values),
             "sets": np.packbits(self.sets, axis=1),
-            "evidence": self.evidence.to_dict(),
+            "evidence": self.evidence._asdict(),
             "incidents": [event.to_dict() for event in self.incidents],
         }
         return pack("answers", content)
 
     @staticmethod
     def from_bytes(data: bytes) -> "Issued":
-        with unpacked("answers", data, format_1.answers) as fields:
-            (names, numbers), classes = fields["sources"], tuple(fields["classes"])
-            fields.update(
+        with unpacked("answers", data, format_1.answers) as stored:
+            (names, numbers), classes = stored["sources"], tuple(stored["classes"])
+            stored.update(
                 classes=classes,
                 sources=np.array(names, object)[numbers],
-                times=fields["times"].cumsum(dtype=np.int64),
-                values=unpack_readings(fields["values"], len(numbers)),
-                sets=np.unpackbits(fields["sets"], axis=1, count=len(classes)).view(np.bool_),
-                evidence=Evidence.from_dict(fields["evidence"]),
-                incidents=tuple(map(IncidentEvent.from_dict, fields["incidents"])),
+                times=stored["times"].cumsum(dtype=np.int64),
+                values=unpack_readings(stored["values"], len(numbers)),
+                sets=np.unpackbits(stored["sets"], axis=1, count=len(classes)).view(np.bool_),
+                evidence=Evidence.checked(stored["evidence"], len(numbers)),
+                incidents=tuple(map(IncidentEvent.from_dict, stored["incidents"])),
             )
-            columns = [*(fields[name] for name in Issued.COLUMNS), *fields["evidence"]]
-            require(len(set(map(len, columns))) == 1, "columns of unequal length")
-            return Issued(**fields)
+            require(len({len(stored[name]) for name in Issued.COLUMNS}) == 1, "columns of unequal length")
+            return Issued(**stored)
 
 
 @dataclass(frozen=True)
@@ -117,3 +116,6 @@ class Answers(Issued):
     prediction: NDArray[np.intp]
     confidence: NDArray[np.float64]
     credibility: NDArray[np.float64]
+
+    def issued(self) -> Issued:
+        return Issued(**{field.name: vars(self)[field.name] for field in fields(Issued)})

@@ -26,17 +26,14 @@ SIGNS = np.dtype(
 )
 """All that the incident detector is told of a sample. It means the same under any model."""
 
-_WIDEST = 1 << 15
-
 
 class Evidence(NamedTuple):
     """Columns, with a row a sample.
 
     Attributes:
         scores: (rows, classes) how strange the sample would be as each class.
-        leaves: (rows, trees)
-        signatures: see `Features.signatures`.
-        candidates: whether some label would need those two. No other row's are stored.
+        candidates: whether some label would make the sample a neighbour.
+        leaves, signatures: of the candidates alone. See `Features.signatures`.
         usable: whether a label can teach anything.
         picked: whether it is among the one in `thinning` that may become neighbours.
         signs: of `SIGNS`.
@@ -44,34 +41,26 @@ class Evidence(NamedTuple):
     """
 
     scores: NDArray[np.float32]
-    leaves: NDArray[np.unsignedinteger[Any]]
-    signatures: NDArray[np.int8]
     candidates: NDArray[np.bool_]
     usable: NDArray[np.bool_]
     picked: NDArray[np.bool_]
     signs: NDArray[Any]
     levels: NDArray[np.int8]
     leads: NDArray[np.int32]
+    leaves: NDArray[np.unsignedinteger[Any]]
+    signatures: NDArray[np.int8]
 
     def take(self, rows: Any) -> "Evidence":
-        return Evidence(*(column[rows] for column in self))
-
-    def to_dict(self) -> dict[str, Any]:
-        leaves = self.leaves[self.candidates]
-        return self._asdict() | {
-            "leaves": leaves.astype(np.min_scalar_type(leaves.max(initial=0))),
-            "leaf_bytes": leaves.itemsize,
-            "signatures": self.signatures[self.candidates],
-        }
+        places = (self.candidates.cumsum() - 1)[rows][self.candidates[rows]]
+        columns: list[Any] = [column[rows] for column in self[:-2]]
+        columns += self.leaves[places], self.signatures[places]
+        return Evidence(*columns)
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Evidence":
-        """Inside `unpacked`."""
-        candidates, columns = stored["candidates"], stored | {"signs": as_records(stored["signs"], SIGNS)}
-        for name, kind in (("leaves", f"u{columns.pop('leaf_bytes')}"), ("signatures", "i1")):
-            require(candidates.dtype == np.bool_ and stored[name].shape[1] <= _WIDEST, name)
-            columns[name] = np.zeros((len(candidates), stored[name].shape[1]), kind)
-            columns[name][candidates] = stored[name]
-        evidence = cls(**columns)
-        require([column.ndim for column in evidence] == [2, 2, 2, 1, 1, 1, 1, 1, 1], "evidence")
+    def checked(cls, stored: dict[str, Any], rows: int) -> "Evidence":
+        """From stored columns, inside `unpacked`."""
+        evidence = cls(**stored | {"signs": as_records(stored["signs"], SIGNS)})
+        require([column.ndim for column in evidence] == [2, 1, 1, 1, 1, 1, 1, 2, 2], "evidence")
+        require(evidence.candidates.dtype == np.bool_, "evidence")
+        require(list(map(len, evidence)) == [rows] * 7 + [evidence.candidates.sum()] * 2, "evidence")
         return evidence

@@ -129,7 +129,6 @@ def answers(fields: Content) -> None:
     usable, doubts = old["alerts"] != _UNREADABLE, _DOUBTS[old["alerts"]]
     signs = {"role": np.where(usable, COUNTS, IGNORED), "doubt": doubts, "alarm": doubts}
     fields["evidence"] = {name: old[name] for name in ("scores", "leaves", "signatures")} | {
-        "leaf_bytes": old["leaves"].itemsize,
         "candidates": np.ones(len(usable), np.bool_),
         "usable": usable,
         "picked": np.array([name_code(str(time)) % 3 == 0 for time in fields["times"].tolist()], np.bool_),

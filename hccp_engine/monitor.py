@@ -20,6 +20,7 @@ from hccp_engine.incidents.events import IncidentEvent
 from hccp_engine.incidents.explain import explained, with_defects
 from hccp_engine.incidents.signs import mark_sensors, read_signs, roles
 from hccp_engine.io.frames import as_names
+from hccp_engine.io.numbered import numbered
 from hccp_engine.live.calibration import Guarantee
 from hccp_engine.live.learned_state import LearnedState
 from hccp_engine.live.score import Scored, nonconformity, weigh
@@ -157,15 +158,13 @@ class Monitor:
         """What `apply` needs of labelled answers. Answers that were never `issued` only become neighbours."""
         if answers.model != self.model.id:
             raise InputError(f"these answers are of model {answers.model}, and this is model {self.model.id}")
-        names, rows, evidence = np.array(labels, object), np.arange(len(answers)), answers.evidence
-        if names.shape != rows.shape or not all(isinstance(name, str) for name in set(names)):
+        names, rows, evidence = np.asarray(labels, object), np.arange(len(answers)), answers.evidence
+        distinct, numbers = numbered(names.ravel())
+        if names.shape != rows.shape or not all(isinstance(name, str) for name in distinct):
             raise InputError("each answer needs one label, which is the name of a class")
-        spelling = {name: self.find_class(name) or name for name in set(names)}
-        index = {
-            name: answers.classes.index(known) if known in answers.classes else -1
-            for name, known in spelling.items()
-        }
-        column, p = np.fromiter(map(index.__getitem__, names), np.int64, len(names)), self.model.parameters
+        spelt = [self.find_class(name) or name for name in distinct]
+        columns = [answers.classes.index(name) if name in answers.classes else -1 for name in spelt]
+        column, p = np.array(columns, np.int64)[numbers], self.model.parameters
         is_tick = evidence.signs["role"] <= QUIET
         doubted = np.maximum(evidence.signs["doubt"], evidence.signs["alarm"]) > p.calm
         is_new = (column < 0) | (column >= len(self.model.classes))
@@ -176,7 +175,7 @@ class Monitor:
             model=answers.model,
             sources=answers.sources,
             times=answers.times,
-            labels=np.array([spelling[name] for name in names], object),
+            labels=np.array(spelt, object)[numbers],
             missed=missed(answers.sets, column),
             usable=evidence.usable,
             scores=np.where((column >= 0) & issued, evidence.scores[rows, column], np.float32(np.nan)),
@@ -186,8 +185,8 @@ class Monitor:
             levels=np.where(is_tick & issued, evidence.levels, np.int8(-1)),
             leads=evidence.leads,
             kept=kept,
-            leaves=evidence.leaves[kept],
-            signatures=evidence.signatures[kept],
+            leaves=evidence.leaves[kept[evidence.candidates]],
+            signatures=evidence.signatures[kept[evidence.candidates]],
         )
 
     def apply(self, examples: Examples) -> None:
@@ -254,7 +253,17 @@ class Monitor:
         # A class that labels bring has few samples, so it also takes all of those that are like no other.
         is_telling = (picked | signs["unfamiliar"]) & (signs["role"] <= QUIET)
         candidates = usable & self._method.needs_leaves(is_telling)
-        evidence = Evidence(scores, leaves, signatures, candidates, usable, picked, signs, levels, leads)
+        evidence = Evidence(
+            scores,
+            candidates,
+            usable,
+            picked,
+            signs,
+            levels,
+            leads,
+            leaves[candidates],
+            signatures[candidates],
+        )
         return _Scores(p_values, prediction, admitted.steps, unknown), evidence
 
     def _explain(

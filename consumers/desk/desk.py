@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 _READS = (INCIDENTS, ACTIONS, LABELS)
 _MOST_EVENTS, _MOST_ACTIONS, _MOST_BANDS = 1_000, 100, 20
 _FIRST_DRAW_MS = 60_000
-_IDLE_COMMIT_SECONDS, _GATHER_SECONDS = 5, 0.1
+_IDLE_COMMIT_SECONDS, _GATHER_SECONDS = 5, 0.25
 
 
 class Desk:
@@ -123,7 +123,7 @@ class Keeper:
 
     def step(self) -> None:
         board, outbox, now = self._board, Outbox(), self._now()
-        labels_read = self._feeds[LABELS.name].position
+        before = {name: feed.position for name, feed in self._feeds.items()}
         take_events(board, self._feeds[INCIDENTS.name].take(_MOST_EVENTS), self._bus.format, now)
         for message, reason in self._verdicts.take(self._labels_judged):
             self._settle(outbox, message, reason, now)
@@ -144,7 +144,9 @@ class Keeper:
         # Labels that the desk passes over may come with every sample, and reading one again is harmless.
         if not outbox.is_empty() or self._commits.due(_IDLE_COMMIT_SECONDS):
             self._session.commit(outbox)
-        elif self._feeds[LABELS.name].position != labels_read:
+        # A transaction has its price whatever it holds, so a stream of events or labels is taken in lumps.
+        moved = {name for name, feed in self._feeds.items() if feed.position != before[name]}
+        if moved and ACTIONS.name not in moved and not any(feed.waiting for feed in self._feeds.values()):
             self._desk.clock.sleep(_GATHER_SECONDS)
 
     @property

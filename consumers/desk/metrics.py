@@ -50,8 +50,9 @@ class DeskMetrics(Collector):
             faults.add_metric([name], likely[name])
         yield faults
         lately = self._clock.now() * 1000 - _BRIEF_MS
+        plans = board.all(Maintenance)
         incidents += [
-            each for each in board.all(IncidentState) if each.raised > lately and _unseen(each, board)
+            each for each in board.all(IncidentState) if each.raised > lately and _unseen(each, plans)
         ]
         named = GaugeMetricFamily(
             "hccp_incident_raised_seconds",
@@ -65,11 +66,11 @@ class DeskMetrics(Collector):
         yield named
 
 
-def _unseen(incident: IncidentState, board: Board) -> bool:
+def _unseen(incident: IncidentState, plans: list[Maintenance]) -> bool:
     """Whether it came and went, and would have paged."""
     if incident.ending != "recovered" or incident.acknowledged_by or incident.shelved_until:
         return False
-    return not any(plan.holds(incident.source, incident.raised) for plan in board.all(Maintenance))
+    return not any(plan.holds(incident.source, incident.raised) for plan in plans)
 
 
 def _spot_checks(board: Board) -> Iterator[GaugeMetricFamily]:

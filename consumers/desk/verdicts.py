@@ -4,6 +4,7 @@ The members commit their offset in the labels topic and a label's rejection in o
 before that offset with no rejection was accepted.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,7 @@ from hccp_bus.rejected import Rejection
 from hccp_bus.settings import Format
 from hccp_bus.topics import REJECTED
 
+_OF_INTEREST = re.compile(rb"id|becomes")
 _MOST_AT_ONCE = 1_000
 
 
@@ -53,17 +55,20 @@ class Verdicts:
 
     def take(self, judged_before: Callable[[], int]) -> list[tuple[Judged, str | None]]:
         """The labels that the members have judged by now, each with the reason if it was rejected."""
-        feed, found, reached, count = self._feed, list[tuple[Judged, str | None]](), None, 0
-        for record in feed.waiting:
+        feed, found, reached = self._feed, list[tuple[Judged, str | None]](), None
+        count = len(feed.waiting)
+        # Labels that come with every sample have no id, and are not worth decoding.
+        rows = feed.waiting.search(_OF_INTEREST)
+        for row, record in zip(rows.tolist(), feed.waiting[rows], strict=True):
             if label := self._of_interest(record):
                 if reached is None:
                     reached = judged_before()
                     if record.offset < reached:
                         self._read_rejections()
                 if record.offset >= reached or len(found) == _MOST_AT_ONCE:
+                    count = row
                     break
                 found.append((label, self._reasons.pop(record.offset, None)))
-            count += 1
         feed.take(count)
         return found
 
@@ -75,7 +80,6 @@ class Verdicts:
             self._reasons.clear()
 
     def _of_interest(self, record: Any) -> Judged | None:
-        # Labels that come with every sample have no id, and are not worth decoding.
         if b"id" in (record.value or b"") and (sender := sender_of(record, self._format)):
             try:
                 return codec.decode_label(record, self._format)

@@ -25,7 +25,7 @@ from consumers.storage.topics import EPISODES
 
 _ONSET_CELLS = 4
 _READINGS_A_ROUND = 2_000_000
-_TURN_SECONDS, _TURN_BYTES = 0.02, 500_000
+_TURN_BYTES = 500_000
 _PAUSE_SECONDS = 1
 _PAUSE_FOR_WORK = 10  # It works for a tenth of the time at most.
 _LONGEST_REST_SECONDS = 3_600
@@ -66,7 +66,7 @@ class Archivist:
     def busy(self) -> bool:
         return self._round is not None
 
-    def advance(self, outbox: StateOutbox, shards: Sequence[Shard]) -> None:
+    def advance(self, outbox: StateOutbox, shards: Sequence[Shard], seconds: float) -> None:
         index, began = self._replica.ledger.episodes, self._clock.monotonic()
         if index.topic_id != self._topic_id:
             outbox.share(Archived(self._topic_id))
@@ -77,7 +77,7 @@ class Archivist:
             self._round, self._spent = self._work(list(shards)), 0
         self._outbox, self._record, self._written = outbox, Archived(self._topic_id), 0
         for _ in self._round:
-            if self._clock.monotonic() > began + _TURN_SECONDS or self._written > _TURN_BYTES:
+            if self._clock.monotonic() > began + seconds or self._written > _TURN_BYTES:
                 break
         else:
             self._round = None

@@ -117,7 +117,7 @@ class Shard:
         return self.replica.monitor.score(sources, times, values, states=self.states)
 
     def write_answers(
-        self, outbox: StateOutbox, answers: Answers, offsets: NDArray[np.int64], position: int
+        self, outbox: StateOutbox, answers: Issued, offsets: NDArray[np.int64], position: int
     ) -> None:
         replica = self.replica
         template = Block(

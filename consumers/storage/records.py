@@ -25,6 +25,7 @@ Address = TypeVar("Address", int, NDArray[np.int64])
 
 VERSION = 2
 _PLAIN = 1
+_LEVEL = -1  # Level 1 takes twice as long, to save an eighth.
 FITTING_BYTES = 900_000
 """The largest record that members write. With its framing it fits Kafka's default limit."""
 _UNPACKED_BYTES = 64 << 20
@@ -302,7 +303,7 @@ _encode = msgspec.msgpack.Encoder(enc_hook=array.tobytes).encode
 
 
 def encode(value: Any) -> bytes:
-    return bytes([VERSION]) + zstandard.compress(_encode(value), 1)
+    return bytes([VERSION]) + zstandard.compress(_encode(value), _LEVEL)
 
 
 def encode_plain(value: Any) -> bytes:

@@ -14,7 +14,7 @@ from consumers.clock import SYSTEM_CLOCK, Clock
 from consumers.transport.cluster import Cluster, same_id
 from hccp_bus import clients
 from hccp_bus._kafka_python.bulk_fetch import RECORD_OVERHEAD_BYTES, speed_up
-from hccp_bus._kafka_python.handles import cached_topic_id, request_rejoin
+from hccp_bus._kafka_python.handles import cached_topic_id, request_rejoin, set_fetch_wait
 from hccp_bus.clients import REQUEST_MS
 from hccp_bus.columns import NO_RECORDS, Records
 from hccp_bus.errors import Unreachable
@@ -24,6 +24,7 @@ from hccp_bus.topics import Topic, full_name
 log = logging.getLogger(__name__)
 
 _WAITING_BYTES = 16 << 20
+_FETCH_MS, _BRIEF_FETCH_MS = 100, 10
 _OFFSET_SECONDS = 30
 _CLIENT = "hccp/"
 _ID_MARK = "\ntopic id "
@@ -64,6 +65,7 @@ class Feed:
         lag: the records that had yet to be taken when it was last measured.
         waits_for: why its waiting records aren't being taken, if the member knows.
         gives_way: they are held back on purpose, while other feeds catch up.
+        rests: no more are fetched for now.
     """
 
     topic: Topic
@@ -79,6 +81,7 @@ class Feed:
     lag: int = 0
     waits_for: str = ""
     gives_way: bool = False
+    rests: bool = False
 
     def __post_init__(self) -> None:
         if self.committed and not same_id(self._metadata()[1], self.topic_id):
@@ -140,7 +143,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             max_poll_interval_ms=round(spec.poll_interval * 1000),
             request_timeout_ms=REQUEST_MS,
             retry_backoff_ms=20,
-            fetch_max_wait_ms=100,
+            fetch_max_wait_ms=_FETCH_MS,
             fetch_max_bytes=8 << 20,
             max_partition_fetch_bytes=2 << 20,
         )
@@ -233,11 +236,15 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         return max(round(_WAITING_BYTES - sum(feed.waiting_bytes for feed in self.feeds.values())), 4 << 20)
 
     def _hold_full_feeds(self) -> None:
+        any_full = False
         for feed in self.feeds.values():
-            if feed.position is None or feed.waiting_bytes > _WAITING_BYTES / len(self.feeds):
+            any_full |= (is_full := feed.waiting_bytes > _WAITING_BYTES / len(self.feeds))
+            if feed.position is None or feed.rests or is_full:
                 self._consumer.pause(feed.partition)
             else:
                 self._consumer.resume(feed.partition)
+        # A broker gets one fetch at a time, so one for the idle partitions holds up the next for the full.
+        set_fetch_wait(self._consumer, _BRIEF_FETCH_MS if any_full else _FETCH_MS)
 
     def _recover(self, feed: Feed, offset: int) -> None:
         self._cluster.check_topics()

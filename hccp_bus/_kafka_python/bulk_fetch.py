@@ -1,16 +1,18 @@
 """Unpacking fetched records several times faster than kafka-python does, and within a budget of bytes.
 
 The library still checks each batch, steps over aborted transactions and markers, and keeps the position. To
-it, each slice of a batch looks like one record. Its own limits count compressed bytes.
+it, each slice of a batch looks like one record, and a run of plain batches like one batch.
+Its own limits count compressed bytes.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 from kafka.consumer.fetcher import Fetcher
+from kafka.record.memory_records import MemoryRecords
 
 from hccp_bus._kafka_python.fetch_ahead import EagerFetcher
-from hccp_bus._kafka_python.record_batch import slices, warm_up
+from hccp_bus._kafka_python.record_batch import Run, plain_run, slices, warm_up
 from hccp_bus._kafka_python.sockets import read_in_large_pieces
 from hccp_bus.columns import OFFSET, Records
 
@@ -38,7 +40,7 @@ class _Fetcher(EagerFetcher):
                 if part.table[0, OFFSET] < self.fetch_offset:  # A fetch may start within a batch.
                     part = part[part.offsets >= self.fetch_offset]
                 parts.append(part)
-                self.weight += len(part.data) + RECORD_OVERHEAD_BYTES * len(part)
+                self.weight += part.size + RECORD_OVERHEAD_BYTES * len(part)
             return parts
 
         def _unpack_records(self, partition: Any, batches: Any, *deserializers: Any) -> Any:
@@ -55,13 +57,35 @@ class _Batches:
     """Stands for the library's list of batches."""
 
     def __init__(self, partition: Any, batches: Any) -> None:
-        self._partition, self._batches = partition, batches
+        self._partition, self._data, self._at = partition, bytes(batches._buffer), 0
 
     def next_batch(self) -> Any:
-        batch = self._batches.next_batch()
-        if batch is None or batch.magic != 2 or batch.is_control_batch:
-            return batch
-        return _Batch(batch, self._partition)
+        if self._at == len(self._data):
+            return None
+        if run := plain_run(self._data, self._at, *self._partition):
+            self._at = run.end
+            return _RunAsBatch(run)
+        batch = MemoryRecords(memoryview(self._data)[self._at :]).next_batch()
+        if batch is None:  # A fetch may end within a batch.
+            return None
+        self._at += batch.size_in_bytes
+        return batch if batch.magic != 2 or batch.is_control_batch else _Batch(batch, self._partition)
+
+
+class _RunAsBatch:
+    magic, is_control_batch = 2, False
+
+    def __init__(self, run: Run) -> None:
+        self._records, self.next_offset, self.leader_epoch = run.records, run.next_offset, run.leader_epoch
+
+    def validate_crc(self) -> bool:
+        return True  # A run has only batches that passed.
+
+    def has_producer_id(self) -> bool:
+        return False  # The library asks in order to find aborted transactions.
+
+    def __iter__(self) -> Iterator["_SliceAsRecord"]:
+        yield _SliceAsRecord(self._records)
 
 
 class _Batch:

@@ -18,6 +18,11 @@ def request_rejoin(consumer: Any) -> None:
     consumer._coordinator.request_rejoin()
 
 
+def set_fetch_wait(consumer: Any, milliseconds: int) -> None:
+    """How long the brokers may hold the consumer's next fetches while they have nothing for it."""
+    consumer._fetcher.config["fetch_max_wait_ms"] = milliseconds
+
+
 def cached_topic_id(consumer: Any, topic: str) -> str | None:
     """The id that the consumer last heard for a topic. It asks no broker."""
     found = consumer._cluster.topic_id(topic)

@@ -5,8 +5,9 @@ Headers aren't read, so a broken one can't stop a reader.
 
 import io
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+import crc32c
 import lz4.frame  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 import zstandard
@@ -22,10 +23,41 @@ LONGEST_RECORD_BYTES = 16 << 20
 """A longer record, which only compression lets a topic hold, comes with its key and value cut to this."""
 
 _SMALLEST_RECORD_BYTES = 7
+# Places in a batch's header.
+_LENGTH, _EPOCH, _MAGIC, _CRC, _ATTRIBUTES, _LAST_DELTA = 8, 12, 16, 17, 21, 23
+_FIRST_TIME, _MAX_TIME, _COUNT, _RECORDS = 27, 35, 57, 61
+_LOG_APPEND_TIME = 8
 
 
 def warm_up() -> None:
     _scan(np.frombuffer(b"", np.uint8), 0, False, 0, 0)
+    plain_run(b"", 0, "", 0)
+
+
+class Run(NamedTuple):
+    """Successive batches that are neither compressed nor part of a transaction, read as one.
+
+    A gateway that sends each sample at once makes a batch of each.
+    """
+
+    records: Records
+    end: int
+    next_offset: int
+    leader_epoch: int
+
+
+def plain_run(data: bytes, start: int, topic: str, partition: int) -> Run | None:
+    """From the batch at `start`, if that is plain. It ends before any that is damaged."""
+    headers, table = _scan_plain(np.frombuffer(data, np.uint8), start)
+    view, good = memoryview(data), None
+    for header in headers.tolist():
+        if crc32c.crc32c(view[start + _ATTRIBUTES : header[0]]) != header[1]:
+            break
+        start, good = header[0], header
+    if good is None:
+        return None
+    end, _, rows, next_offset, leader_epoch = good
+    return Run(Records(topic, partition, data, table[:rows]), end, next_offset, leader_epoch)
 
 
 def slices(batch: Any, topic: str, partition: int) -> Iterator[Records]:
@@ -114,3 +146,44 @@ def _scan(
             table[row, column], table[row, column + 1] = at, at + size
             at += max(size, 0)
     return table, start
+
+
+@kernel
+def _scan_plain(data: NDArray[np.uint8], start: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The plain batches from `start` on, and their records.
+
+    A batch's row has its end, its checksum, the records up to there, the next offset and the leader's epoch.
+    """
+    batches, rows, at = 0, 0, start
+    while at + _RECORDS <= len(data) and data[at + _MAGIC] == 2:
+        end, count = at + _EPOCH + _field(data, at + _LENGTH, 4), _field(data, at + _COUNT, 4)
+        is_plain = _field(data, at + _ATTRIBUTES, 2) & ~_LOG_APPEND_TIME == 0
+        if not (is_plain and end <= len(data) and 0 < count * _SMALLEST_RECORD_BYTES <= end - at - _RECORDS):
+            break
+        batches, rows, at = batches + 1, rows + count, end
+    headers, table, rows, at = np.empty((batches, 5), np.int64), np.empty((rows, 6), np.int64), 0, start
+    for batch in range(batches):
+        end, count = at + _EPOCH + _field(data, at + _LENGTH, 4), _field(data, at + _COUNT, 4)
+        offset, time = _field(data, at, 8), _field(data, at + _FIRST_TIME, 8)
+        own, used = _scan(data[at + _RECORDS : end], count, False, offset, time)
+        if used < 0 or len(own) < count:
+            return headers[:batch], table
+        for row in range(count):
+            for column in range(6):
+                table[rows + row, column] = own[row, column] + (at + _RECORDS) * (column >= KEY)
+            if data[at + _ATTRIBUTES + 1]:
+                table[rows + row, TIMESTAMP] = _field(data, at + _MAX_TIME, 8)
+        header, rows = headers[batch], rows + count
+        header[0], header[1], header[2] = end, _field(data, at + _CRC, 4) & 0xFFFFFFFF, rows
+        header[3], header[4] = offset + _field(data, at + _LAST_DELTA, 4) + 1, _field(data, at + _EPOCH, 4)
+        at = end
+    return headers, table
+
+
+@kernel
+def _field(data: NDArray[np.uint8], at: int, size: int) -> int:
+    """A signed number, highest byte first."""
+    number = np.int64(np.int8(data[at]))
+    for i in range(1, size):
+        number = number << 8 | data[at + i]
+    return int(number)

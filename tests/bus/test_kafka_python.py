@@ -5,9 +5,13 @@
 
 import ast
 import os
+import selectors
+import socket
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import confluent_kafka
 import numpy as np
@@ -16,13 +20,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kafka import TopicPartition
 from kafka.errors import CorruptRecordError
+from kafka.net.transport import KafkaTCPTransport
 from kafka.record.memory_records import MemoryRecords, MemoryRecordsBuilder
 from support.commands import wait_until
 
 import consumers
 import hccp_bus
 from hccp_bus import clients
-from hccp_bus._kafka_python import bulk_fetch, bulk_send, handles, record_batch
+from hccp_bus._kafka_python import bulk_fetch, bulk_send, handles, record_batch, sockets
 from hccp_bus._kafka_python.fetch_ahead import fetch_ahead
 from hccp_bus.columns import Packed
 from hccp_bus.keys import partition_of
@@ -100,6 +105,41 @@ def test_unpacking_gives_the_librarys_records(records, compression, slice_bytes)
         assert unpack(data) == expected
 
 
+@given(st.lists(st.tuples(records, st.sampled_from([0, 0, 0, 1])), max_size=5), st.integers(0, 70))
+def test_runs_of_plain_batches_give_the_librarys_records(batches, cut):
+    data, offset = b"", 0
+    for own, compression in batches:
+        data += offset.to_bytes(8) + built_by_the_library(own, compression)[8:]
+        offset += len(own)
+    data = data[: len(data) - cut]
+    expected = [
+        ("topic", 3, r.offset, r.timestamp, r.key, r.value) for batch in MemoryRecords(data) for r in batch
+    ]
+    read = iter(bulk_fetch._Batches(("topic", 3), MemoryRecords(data)).next_batch, None)
+    assert [record for batch in read for part in batch for record in part.value] == expected
+
+
+def test_a_run_ends_before_a_damaged_batch():
+    batch = built_by_the_library([(0, b"key", b"value")])
+    run = record_batch.plain_run(data := batch * 2 + batch.replace(b"value", b"valve"), 0, "topic", 0)
+    assert (len(run.records), run.end) == (2, 2 * len(batch))
+    assert record_batch.plain_run(data, run.end, "topic", 0) is None
+
+
+def test_sockets_are_read_in_large_pieces_and_a_closed_one_is_noticed():
+    sockets.read_in_large_pieces()
+    ours, theirs = socket.socketpair()
+    with ours, theirs, sockets.Selector() as selector:
+        ours.setblocking(False)
+        transport = SimpleNamespace(_sock=Mock(wraps=ours))
+        theirs.sendall(bytes(50_000))
+        assert KafkaTCPTransport._sock_recv(transport) == (bytes(50_000), None)
+        assert transport._sock.recv.call_count == 1
+        theirs.close()
+        assert "disconnected" in str(KafkaTCPTransport._sock_recv(transport)[1])
+        assert selector.register(ours, selectors.EVENT_READ) == selector.get_key(ours)
+
+
 def test_a_record_too_long_to_hold_is_cut_and_the_next_is_whole():
     first, huge, last = unpack(
         built_by_the_library([(0, b"k", b"a"), (0, b"k", bytes(40 << 20)), (0, b"k", b"z")], 4)
@@ -165,6 +205,15 @@ def test_a_consumer_fetches_while_its_caller_works_and_knows_the_topics_id(bus, 
             (topic,) = admin.describe_topics([sensors.topic])
             assert handles.count_brokers(admin) >= len(topic["partitions"][0]["isr_nodes"]) >= 1
         assert handles.cached_topic_id(consumer, sensors.topic) == str(topic["topic_id"])
+
+
+def test_a_fetch_waits_for_as_long_as_it_was_last_told(bus, sensors):
+    with closing(clients.consumer(bus, fetch_max_wait_ms=20_000)) as consumer:
+        handles.set_fetch_wait(consumer, 7)
+        consumer.assign([sensors])
+        consumer.position(sensors)
+        (request, *_), *_ = wait_until(lambda: consumer._fetcher._create_fetch_requests()).values()
+        assert request.max_wait_ms == 7
 
 
 def test_a_consumer_rejoins_when_asked(bus, sensors):

@@ -44,7 +44,7 @@ def test_a_format_1_model_gives_the_p_values_that_it_always_gave():
     assert np.array_equal(answers.p_values, column("first_answers", "p_values"))
     assert answers.incidents == stored.incidents != ()
     assert np.array_equal(answers.sets, stored.sets)
-    assert np.array_equal(answers.evidence.leaves, stored.evidence.leaves)
+    assert np.array_equal(answers.evidence.leaves, stored.evidence.leaves[answers.evidence.candidates])
 
 
 def test_format_1_answers_can_be_resumed_from_and_learnt():

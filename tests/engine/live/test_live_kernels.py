@@ -140,8 +140,9 @@ def test_trends_are_running_means_and_deviations():
 def test_closeness_and_profiles_follow_the_members_as_they_are_replaced():
     model = plant_model()
     evidence = score(Monitor(model), TABLE).evidence
-    classes = np.array([model.classes.index(label) for label in TABLE.labels])
-    learnt = type(model.neighbours)(TABLE.sources, TABLE.times, classes, evidence.leaves, evidence.signatures)
+    table = TABLE.take(evidence.candidates)
+    classes = np.array([model.classes.index(label) for label in table.labels])
+    learnt = type(model.neighbours)(table.sources, table.times, classes, evidence.leaves, evidence.signatures)
     near = neighbours.Neighbours(model.parameters, model.forest, model.neighbours, len(model.classes))
     near.learn(learnt.take(slice(100)))
     near.learn(learnt.take(slice(100, None)))
