@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.timing import ONE_THREAD
 
 SPEED = ("classifier", "throughput", "latency", "backtest", "footprint", "group", "wide", "ingest")
-ROWS = (*SPEED, "memory", "quality", "unknown", "plants")
+ROWS = (*SPEED, "memory", "storage", "quality", "unknown", "plants")
 
 
 def main() -> None:

@@ -167,7 +167,8 @@ class Member:
     def _keep_episodes(self, step: Step) -> None:
         """It comes before labels are joined, so that it marks as considered only what it has seen."""
         owned, topic_id = self._ownership.owned, self._housekeeper.episodes_id
-        if step.settled and owned and topic_id is not None:
+        is_turn = step.settled and (self._busy() or not self._pacer.is_trickle)
+        if is_turn and owned and topic_id is not None:
             journal = self._connection.journal
             self._archivist = self._archivist or Archivist(self._replica, journal, topic_id, self._clock)
             self._archivist.advance(step.outbox, [each.shard for each in owned], self._pacer.chore_seconds)
@@ -290,7 +291,7 @@ class Member:
                 )
                 feed.skipped = 0
         chores = ownership.restoring or any(each.joiner.has_backlog for each in ownership.owned)
-        chores |= bool(self._archivist and self._archivist.busy)
+        chores |= bool(self._archivist and self._archivist.busy and not pacer.is_trickle)
         pacer.plan_poll(wrote=wrote, waiting=bool(self._busy()) or not self._log.settled, chores=chores)
         return following if following.samples or not following.outbox.is_empty() else None
 

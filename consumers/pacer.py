@@ -15,7 +15,7 @@ _IDLE_SECONDS, _BRIEF_SECONDS = 0.05, 0.005
 # Labels are taken and learnt in lumps, because each lump is a record that every member must apply.
 _LABELS_EVERY_SECONDS = 0.1
 _LABELS_GRACE_SECONDS = 0.03
-_JOIN_SECONDS, _CHORE_SECONDS = 0.025, 0.002
+_JOIN_SECONDS, _CHORE_SECONDS, _BRIEF_CHORE_SECONDS = 0.025, 0.02, 0.001
 _FIRST_SNAPSHOT_REST, _LONGEST_SNAPSHOT_REST = 60, 3_600
 
 
@@ -35,7 +35,7 @@ class Pacer:
         self._budget: float = _FIRST_SAMPLES
         self.poll_seconds = 0.0
         self._labels_turn: float | None = None  # None for at once
-        self._scoring_seconds, self._is_trickle = 0.0, False
+        self._scoring_seconds = self._trickle_until = 0.0
         self._snapshot_rest = self._next_snapshot = 0.0
 
     @property
@@ -58,7 +58,7 @@ class Pacer:
 
     def note_batch(self, samples: int, seconds: float, size: int) -> None:
         """A step has scored and committed this many samples, in this time and this many bytes."""
-        self._is_trickle = samples < _FIRST_SAMPLES
+        self._trickle_until = self._clock.monotonic() + _IDLE_SECONDS * (samples < _FIRST_SAMPLES)
         room = min(STEP_SECONDS / max(seconds, 1e-6), STEP_BYTES / max(size, 1))
         fitting = samples * room
         wanted = fitting if room < 1 else max(self._budget, min(fitting, self._budget * _GROWTH))
@@ -79,9 +79,13 @@ class Pacer:
         self._scoring_seconds += seconds
 
     @property
+    def is_trickle(self) -> bool:
+        """Samples come one by one, so each would notice a chore that took long or had its own transaction."""
+        return self._clock.monotonic() < self._trickle_until
+
+    @property
     def chore_seconds(self) -> float:
-        """For work that can wait. A sample in a trickle would notice more, and one in a backlog would not."""
-        return _CHORE_SECONDS if self._is_trickle else 10 * _CHORE_SECONDS
+        return _BRIEF_CHORE_SECONDS if self.is_trickle else _CHORE_SECONDS
 
     def take_join_seconds(self) -> float:
         """Labels get as much time as scoring has had since their last turn, so neither starves the other."""

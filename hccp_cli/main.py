@@ -80,6 +80,8 @@ def _explain(error: Exception) -> str | None:
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name in _DEMO_EXTRA:
         return f'{error.name} is missing; install the demo extra: in the checkout, pip install ".[demo]"'
+    if isinstance(error, MemoryError):
+        return "there is too little memory for this; use fewer rows or sensors, or a larger machine"
     if isinstance(error, FileNotFoundError) and error.filename:
         return f"there is no {os.fsdecode(error.filename)}; check the path"
     if isinstance(error, OSError):
@@ -96,6 +98,8 @@ def _explain(error: Exception) -> str | None:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    # Polars's allocator would hold on to what reading a file has freed, for long enough to raise the peak.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:200,muzzy_decay_ms:0")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -24,6 +24,10 @@ _JAVA_OPTIONS = (
     # A small broker starts sooner, and leaves the cores to its clients, without the optimising compiler.
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
+    # Collecting the young objects stops every client. It takes a third as long if few are copied, and once.
+    "-Xmn24m",
+    "-XX:SurvivorRatio=64",
+    "-XX:MaxTenuringThreshold=0",
     "-XX:-UsePerfData",
     "-Djava.net.preferIPv4Stack=true",
     "--enable-native-access=ALL-UNNAMED",

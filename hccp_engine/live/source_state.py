@@ -18,7 +18,7 @@ from hccp_engine.io.packing import as_records, pack, require, unpacked
 from hccp_engine.model import Model
 from hccp_engine.proximity.reference_set import grown
 
-CHUNK = 512
+CHUNK = 1_024
 """Rows that go through the features at once, so that a batch of any size needs little memory."""
 
 Names = Sequence[str] | NDArray[np.object_]
