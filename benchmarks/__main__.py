@@ -17,7 +17,7 @@ ROWS = (*SPEED, "memory", "storage", "quality", "unknown", "plants")
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; by default all but the last four")
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; by default all but the last five")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that the benchmarks run")
     parser.add_argument(
         "--campaign",

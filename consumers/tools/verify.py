@@ -90,8 +90,8 @@ class _Journalled(NamedTuple):
 class _Partition:
     """One sensors partition: its records, and the state of its sources under the model that has it now."""
 
-    def __init__(self, connection: Connection, number: int) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, cursor: Cursor, number: int) -> None:
+        self._cursor = cursor
         self.name = TopicPartition(connection.bus.topic(SENSORS.name), number)
         exists = self.name in connection.cluster.partitions(SENSORS)
         self._start, self._end = connection.cluster.extent(self.name) if exists else (HIGHEST, HIGHEST)
@@ -105,7 +105,7 @@ class _Partition:
         if offsets[0] < self._start:
             return None
         if not 0 <= self._offset < offsets[0]:
-            self._records = self._connection.cursor.records(self.name, offsets[0], self._end)
+            self._records = self._cursor.records(self.name, offsets[0], self._end)
         wanted, last, read = set(offsets), offsets[-1], _Read([], [])
         for record in self._records:
             (read.scored if record.offset in wanted else read.passed).append(record)
@@ -155,7 +155,11 @@ class _Verification:
         moments = [moment for stream in streams for moment in stream.timestamps]
         for topic in (self._alarms, self._incidents):
             topic.read(None if search_everywhere or not moments else (min(moments), max(moments)))
-        merged = [zip(self._journal(each), repeat(_Partition(connection, int(each.key)))) for each in streams]
+        # A cursor that turns to another topic must wait for that topic's metadata.
+        sensors = connection.stack.enter_context(closing(Cursor(connection.bus, bulk=True)))
+        merged = [
+            zip(self._journal(each), repeat(_Partition(connection, sensors, int(each.key)))) for each in streams
+        ]
         for (_, record, sure), partition in heapq.merge(*merged, key=lambda item: item[0].position):
             match record:
                 case Parcel():
