@@ -14,7 +14,8 @@ from hccp_engine._native.matrix import Floats, dot
 
 BLOCKS = 4
 LARGEST_Z = 1e4
-_MOST_SOLVED, _SWEEPS = 96, 6  # An exact solve costs the cube of the number of blanks.
+# An exact solve costs the cube of the number of blanks, and their number times the context's length.
+_MOST_SOLVED, _MOST_SOLVED_TERMS, _SWEEPS = 96, 42_000, 6
 
 
 class Baseline(NamedTuple):
@@ -72,6 +73,12 @@ def lend_past(baseline: Baseline, context: Floats) -> None:
 
 
 @kernel
+def is_solved(blanks: int, context: Floats) -> bool:
+    """Whether `fill` is exact for so many."""
+    return blanks <= _MOST_SOLVED and blanks * len(context) <= _MOST_SOLVED_TERMS
+
+
+@kernel
 def fill(baseline: Baseline, context: Floats, missing: NDArray[np.int64]) -> None:
     """Fill in these places with what the rest of the context predicts, plus a donor's error in the same.
 
@@ -83,7 +90,7 @@ def fill(baseline: Baseline, context: Floats, missing: NDArray[np.int64]) -> Non
     for place in missing:
         context[place] = 0
     donor, m = _donor(baseline, context), len(missing)
-    if m > _MOST_SOLVED:
+    if not is_solved(m, context):
         _relax(precision, donor, context, missing)
         return
     lower, x = np.zeros((m, m)), np.zeros(m)
@@ -112,8 +119,12 @@ def _relax(precision: Floats, donor: Floats, context: Floats, missing: NDArray[n
     """`fill` by a few sweeps of Gauss and Seidel's iteration, starting from the donor's own values."""
     difference = context - donor
     difference[missing] = 0
+    reach, pulls = missing[-1] + 1, np.empty(len(missing), np.float32)
+    near, far = difference[:reach], difference[reach:]
+    for i, place in enumerate(missing):  # Nothing after the last blank changes.
+        pulls[i] = dot(precision[place, reach:], far)
     for _ in range(_SWEEPS):
-        for place in missing:
-            difference[place] -= dot(precision[place], difference) / precision[place, place]
+        for i, place in enumerate(missing):
+            near[place] -= (pulls[i] + dot(precision[place, :reach], near)) / precision[place, place]
     for place in missing:
         context[place] = min(max(donor[place] + difference[place], -LARGEST_Z), LARGEST_Z)

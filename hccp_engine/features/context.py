@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hccp_engine._native.jit import kernel
 from hccp_engine._native.matrix import Floats, multiply
-from hccp_engine.features.baseline import BLOCKS, LARGEST_Z, Baseline, extend, fill, lend_past
+from hccp_engine.features.baseline import BLOCKS, LARGEST_Z, Baseline, extend, fill, is_solved, lend_past
 from hccp_engine.features.clock import CONTINUE, HELD, RESUME, Steps
 from hccp_engine.parameters import Parameters
 
@@ -52,12 +52,16 @@ def contexts(
             context[d + i] = past[i]
         for j in range(d):
             past[d + j], past[j] = past[j], context[j]
+        blanks = _blanks(context[: PAST_BLOCKS * d])
         if steps[row] == CONTINUE:
             recency.known = _complete(baseline, context, recency.known + 1)
             multiply(result[row : row + 1], baseline.residuals, residuals)
             glitches[row] = _is_glitch(p, past, recency, residuals[0])
         else:
             recency.known, recency.wary = _complete(baseline, context, 1), 0
+        if steps[row] == CONTINUE and not glitches[row] and not is_solved(blanks, context):
+            for i in range(2 * d):  # So many are too costly to fill in again with each later sample.
+                past[i] = context[i]
         for j in range(d):
             mean = context[3 * d + j]
             past[2 * d + j] = mean + (context[2 * d + j] - mean) / np.float32(p.mean_span)
@@ -67,15 +71,22 @@ def contexts(
 
 
 @kernel
+def _blanks(values: Floats) -> int:
+    count = 0
+    for i in range(len(values)):
+        count += np.isnan(values[i])
+    return count
+
+
+@kernel
 def _complete(baseline: Baseline, context: Floats, count: int) -> int:
     """Fill in the context of the `count`th sample since a break, and return the count to keep.
 
     What came before the break is guessed afresh for each sample, since an earlier guess would clash with the
     readings that came since. The mean stays a guess until three whole samples have pinned it down.
     """
-    known, absent = min(count, 3) * len(context) // BLOCKS, 0
-    for i in range(known):
-        absent += np.isnan(context[i])
+    known = min(count, 3) * len(context) // BLOCKS
+    absent = _blanks(context[:known])
     if count <= 3 or (count <= _SETTLED and not absent):
         extend(baseline, context, known)
     if not absent:
