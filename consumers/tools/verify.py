@@ -158,7 +158,8 @@ class _Verification:
         # A cursor that turns to another topic must wait for that topic's metadata.
         sensors = connection.stack.enter_context(closing(Cursor(connection.bus, bulk=True)))
         merged = [
-            zip(self._journal(each), repeat(_Partition(connection, sensors, int(each.key)))) for each in streams
+            zip(self._journal(each), repeat(_Partition(connection, sensors, int(each.key))))
+            for each in streams
         ]
         for (_, record, sure), partition in heapq.merge(*merged, key=lambda item: item[0].position):
             match record:

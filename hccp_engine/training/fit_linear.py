@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import cholesky, solve_triangular
 from sklearn.utils.extmath import randomized_svd
 
 from hccp_engine._native.matrix import Floats
@@ -86,18 +87,31 @@ def _noise(context: Matrix, y: Ints, ridge: float) -> Matrix:
     Where normal rows are few for so many sensors, it borrows from the spread of fault rows around their own
     class's mean, as far as that spread is like normal running's.
     """
-    normal, identity = y == 0, np.eye(context.shape[1])
-    centred = np.where(normal[:, None], _tamed(context), context)
-    for label in np.unique(y):
-        centred[y == label] -= centred[y == label].mean(0)
-    covariance: Matrix = np.cov(centred[normal].T) + ridge * identity
-    borrowed = min(1, 10 * len(identity) / normal.sum()) ** 2
-    for tolerance in (1.8, 1.2):
-        distances = np.einsum("ij,ij->i", centred @ np.linalg.inv(covariance), centred) + 1e-9
-        weights = borrowed * np.minimum(1, tolerance * np.median(distances[normal]) / distances) ** 2
-        weights[normal] = 1
-        covariance = (centred.T * weights) @ centred / weights.sum() + ridge * identity
-    return covariance
+    groups = [context[y == label] if label else _tamed(context[y == 0]) for label in np.unique(y)]
+    for rows in groups:
+        rows -= rows.mean(0)
+    normal, faulty, ridged = (
+        groups[0],
+        np.vstack([context[:0], *groups[1:]]),
+        ridge * np.eye(context.shape[1]),
+    )
+    del groups
+    squares = normal.T @ normal
+    covariance: Matrix = squares / (len(normal) - 1) + ridged
+    borrowed = min(1, 10 * len(squares) / len(normal)) ** 2
+    for tolerance in (1.8, 1.2) if len(faulty) else ():
+        factor = cholesky(covariance, lower=True, check_finite=False)
+        usual, distances = (_squared_distances(factor, rows) for rows in (normal, faulty))
+        weights = borrowed * np.minimum(1, tolerance * np.median(usual) / distances) ** 2
+        weighted = faulty * np.sqrt(weights)[:, None]
+        covariance = (squares + weighted.T @ weighted) / (len(normal) + weights.sum()) + ridged
+    return covariance if len(faulty) else squares / len(normal) + ridged
+
+
+def _squared_distances(factor: Matrix, rows: Matrix) -> Matrix:
+    """Mahalanobis's, given the covariance's lower Cholesky factor."""
+    white = solve_triangular(factor, rows.T, lower=True, check_finite=False)
+    return np.asarray(np.einsum("ij,ij->j", white, white) + 1e-9)
 
 
 def fit_projection(
