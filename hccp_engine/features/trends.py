@@ -55,8 +55,9 @@ def follow(
         if steps[row] >= SKIP:
             continue
         memory, out = memories[slots[row]], features[row, features.shape[1] - TREND_BLOCKS * width :]
+        age = ages[slots[row]]
         if steps[row] != HELD:
-            age = 1 if marks[row] == FRESH else ages[slots[row]] + 1
+            age = 1 if marks[row] == FRESH else age + 1
             if glitches[row]:
                 memory = memory.copy()
             else:
@@ -65,8 +66,11 @@ def follow(
         for block in range(TREND):
             kept, shown = memory[block], out[block * width : (block + 1) * width]
             if block < DEVIATIONS:
+                # Novelty reads this mean. Of few samples it is noisy, and many sensors add that up.
+                youth = age / (2 * p.fault_spans[1] - 1) if block == MEANS + 1 else 1.0
+                gain = np.float32(np.sqrt(min(youth, 1.0)))
                 for j in range(width):
-                    shown[j] = kept[j]
+                    shown[j] = gain * kept[j]
             else:
                 for j in range(width):
                     shown[j] = squash(DEVIATION_GAIN * np.sqrt(kept[j]))
