@@ -1,9 +1,11 @@
 """What a user waits for, and what a member holds."""
 
+import os
 import statistics
 import sys
 import time
 from functools import partial
+from unittest.mock import patch
 
 from benchmarks.rig import Rig
 from benchmarks.throughput import backlog
@@ -28,6 +30,11 @@ def run(bench: Workbench) -> None:
                     at_rest = member.memory()
                     rig.burst(2 * backlog(bench), label_span=1)
     ready, first_alarm = map(statistics.median, zip(*starts[1:], strict=True))
+    with Rig(bench, plant.live) as rig, patch.dict(os.environ, NUMBA_CACHE_DIR=str(bench.file(".kernels"))):
+        start = time.perf_counter()
+        with one_core():
+            rig.wait(partial(rig.start_member().metric, "hccp_ready"), pause=0.5)
+        cold = time.perf_counter() - start
     with one_core():
         help_time, bare_time = (
             median_seconds(finish, [command] * (bench.runs + 1))
@@ -45,6 +52,7 @@ def run(bench: Workbench) -> None:
             ("The same, until its first alarm is committed", duration(first_alarm)),
             ("A member's resident memory then", _megabytes(at_rest)),
             (f"The most seen while it clears {rig.sent - 1:,} labelled samples", _megabytes(rig.peak_memory)),
+            ("A member's start with no compiled kernels", duration(cold)),
             (f"`hccp --help` (Python alone: {duration(bare_time)})", duration(help_time)),
         ],
     )

@@ -90,11 +90,13 @@ def _classifier(quick: bool) -> None:
 
 def _monitor(quick: bool) -> None:
     history, batch = (1500, 100) if quick else (3500, 1000)
-    others: list[dict[str, Any]] = [{"sources": 1}, {"sources": 10_000}, {"method": "paper"}]
+    others: list[dict[str, Any]] = [{"sources": 1}, {"sources": 20_000}, {"method": "paper"}]
+    others += [] if quick else [{"sensors": 500, "missing": "49%"}, {"classes": 256}]
     models, rows, messages = {}, [], []
     for change in _SHAPES[: 2 if quick else None] + others:
         shape = _USUAL | {"sources": 100, "method": "live"} | change
         sources, method = shape.pop("sources"), shape.pop("method")
+        missing = int(shape.pop("missing", "0%")[:-1]) / 100
         if (key := (method, *shape.values())) not in models:
             table, start = plant(history, shape["classes"], **shape, seed=0), time.perf_counter()
             models[key] = (
@@ -102,7 +104,10 @@ def _monitor(quick: bool) -> None:
                 time.perf_counter() - start,
             )
         model, training = models[key]
-        answers, times = _time_monitor(Monitor(model), plant(15 * batch, sources, **shape, seed=1), batch)
+        live = plant(15 * batch, sources, **shape, seed=1)
+        blanks = np.random.default_rng(0).random(live.values.shape).argsort(axis=1)
+        live.values[blanks < missing * shape["sensors"]] = np.nan
+        answers, times = _time_monitor(Monitor(model), live, batch)
         rows.append((_name(change), *map(duration, (training, *times))))
         if not change.keys() - _USUAL.keys():
             messages.append((_name(change), *map(duration, _time_messages(answers, model.sensors))))

@@ -11,6 +11,7 @@ from support.members import SENSORS, Load, at, train_model, truth
 from consumers.tools.compare import Selection
 from consumers.tools.verify import verify
 from hccp_bus import clients
+from hccp_bus.topics import ALARMS
 from hccp_engine import load_model, read_table, save_model, train
 
 
@@ -30,9 +31,11 @@ def test_verify_finds_forged_alarms(plant):
     assert "no member issued" in report["examples"][1]["what"]
 
     # The topic is rewritten, with one alarm altered and one left out.
+    others = plant.records(ALARMS)[2 : len(genuine)]
     plant.expire("alarms")
-    for alarm in [genuine[0] | {"set": ["jam", "leak"]}, *genuine[2:]]:
-        plant.send("alarms", alarm, timestamp_ms=1)
+    plant.send("alarms", genuine[0] | {"set": ["jam", "leak"]}, timestamp_ms=1)
+    for record in others:
+        plant.send("alarms", record.value, record.key, timestamp_ms=1)
     plant.flush()
     model = [load_model(plant.model)]
     found = {(each.source, each.time): each.what for each in verify(plant.bus, model, Selection()).examples}
