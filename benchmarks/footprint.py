@@ -30,10 +30,10 @@ def run(bench: Workbench) -> None:
                     at_rest = member.memory()
                     rig.burst(2 * backlog(bench), label_span=1)
     ready, first_alarm = map(statistics.median, zip(*starts[1:], strict=True))
-    with Rig(bench, plant.live) as rig, patch.dict(os.environ, NUMBA_CACHE_DIR=str(bench.file(".kernels"))):
+    with Rig(bench, plant.live) as fresh, patch.dict(os.environ, NUMBA_CACHE_DIR=str(bench.file(".kernels"))):
         start = time.perf_counter()
         with one_core():
-            rig.wait(partial(rig.start_member().metric, "hccp_ready"), pause=0.5)
+            fresh.wait(partial(fresh.start_member().metric, "hccp_ready"), pause=0.5)
         cold = time.perf_counter() - start
     with one_core():
         help_time, bare_time = (

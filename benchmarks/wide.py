@@ -18,6 +18,7 @@ from hccp_bus.messages import Sample
 from hccp_engine import Answers, HCCPClassifier, Monitor, Table, train
 
 _USUAL: dict[str, Any] = {"sensors": 52, "classes": 22}
+_LEAST_ROWS_A_CLASS = 35
 _SHAPES: list[dict[str, Any]] = [{}, {"sensors": 8}, {"sensors": 500}, {"classes": 2}, {"classes": 100}]
 
 
@@ -98,7 +99,10 @@ def _monitor(quick: bool) -> None:
         sources, method = shape.pop("sources"), shape.pop("method")
         missing = int(shape.pop("missing", "0%")[:-1]) / 100
         if (key := (method, *shape.values())) not in models:
-            table, start = plant(history, shape["classes"], **shape, seed=0), time.perf_counter()
+            table = plant(
+                max(history, _LEAST_ROWS_A_CLASS * shape["classes"]), shape["classes"], **shape, seed=0
+            )
+            start = time.perf_counter()
             models[key] = (
                 train(table, method=method, n_trees=5 if quick else None),
                 time.perf_counter() - start,
@@ -113,8 +117,9 @@ def _monitor(quick: bool) -> None:
             messages.append((_name(change), *map(duration, _time_messages(answers, model.sensors))))
     print_table(
         "Monitor, wide",
-        f"Usual is {_name(_USUAL)}, sources 100 and the live method, trained on {history:,} rows with "
-        "default settings. One core; medians, but for `train`.",
+        f"Usual is {_name(_USUAL)}, sources 100 and the live method, trained on {history:,} rows, or "
+        f"{_LEAST_ROWS_A_CLASS} a class if that is more, with default settings. One core; medians, "
+        "but for `train`.",
         (
             "Case",
             "`train`",

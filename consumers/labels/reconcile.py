@@ -76,10 +76,9 @@ class Reconciler:
             for start in range(0, len(chosen), most):
                 part = chosen[start : start + most]
                 names = self._names[codes[part]].tolist()
+                own = answers if len(part) == len(answers) else answers.take(rows[part])
                 examples.append(
-                    self._replica.monitor.examples(
-                        answers.take(rows[part]), names, issued=issued, spot_checks=spot[part]
-                    )
+                    self._replica.monitor.examples(own, names, issued=issued, spot_checks=spot[part])
                 )
             self.size += len(chosen) * _EXAMPLE_BYTES
 
