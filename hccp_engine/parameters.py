@@ -81,10 +81,10 @@ class Parameters:
     enough_episodes: int = 3
     debt: float = 100.0
     debt_an_epsilon: float = 2_000.0
-    credit_an_epsilon: float = 400.0
+    credit_an_epsilon: float = 80.0
     least_threshold: float = 0.02  # as shares of ε
     least_shared: float = 0.4
-    most_threshold: float = 2.0
+    most_threshold: float = 1.8
 
     # Incidents. See `incidents/detector.py`. Training sets the levels and the delays.
     doubt_limit: float = 4.0

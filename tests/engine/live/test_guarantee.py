@@ -15,7 +15,9 @@ LIVE = campaign(20, seed=10)
 @pytest.mark.parametrize("guarantee", ["per-class", "overall"])
 def test_the_error_rate_is_epsilon(epsilon, guarantee):
     summary = backtest(plant_model(), LIVE, label_delay="end", epsilon=epsilon, guarantee=guarantee).summary()
-    assert 0.5 * epsilon < summary["error_rate"] < 1.25 * epsilon
+    # At 0.01, each class's threshold reaches its ceiling and leaves part of ε unspent.
+    least = 0.4 if (epsilon, guarantee) == (0.01, "per-class") else 0.9
+    assert least * epsilon < summary["error_rate"] < 1.25 * epsilon
     if guarantee == "per-class":
         assert max(figures["error_rate"] for figures in summary["per_class"].values()) < 1.6 * epsilon
 
