@@ -16,6 +16,7 @@ from consumers.options import Options
 from consumers.pacer import Pacer
 from consumers.startup import Startup
 from consumers.storage.connection import Connection
+from consumers.storage.intervals import Intervals
 from hccp_bus._kafka_python import bulk_send, record_batch
 from hccp_bus.codecs.alarms import encode_alarms
 from hccp_bus.codecs.samples import SampleDecoder
@@ -90,3 +91,4 @@ def _warm_up(monitor: Monitor, format: Format) -> None:
     encode_alarms(answers, model.sensors, 0, format)
     record_batch.warm_up()
     bulk_send.warm_up()
+    Intervals().at(times)

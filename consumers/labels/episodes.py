@@ -8,7 +8,6 @@ stays is an even sample of all time.
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +16,12 @@ from consumers.clock import Clock
 from consumers.state.episode_index import CELL_SAMPLES, read_key, record_key
 from consumers.state.partition import Shard
 from consumers.state.replica import Replica
-from consumers.storage.intervals import NO_CODE, Intervals, integers
+from consumers.storage.intervals import NO_CODE, Intervals, Ints, integers
 from consumers.storage.journal import BlockReader, Entry, Journal
 from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import Archived, Cell, SerialRun, Stretch, encode, fitted
 from consumers.storage.topics import EPISODES
+from hccp_engine.answers import Issued
 
 _ONSET_CELLS = 4
 _READINGS_A_ROUND = 2_000_000
@@ -40,12 +40,19 @@ class _Rest(NamedTuple):
 _NO_REST = _Rest(0, _PAUSE_SECONDS / 2)
 
 
-@dataclass
 class _Draft:
-    """A cell's samples by serial, as far as they have been read, and the serials that were looked for."""
+    """A row for each of the serials that a cell looks for, and whether it has been read."""
 
-    serials: range
-    samples: dict[int, tuple[int, bytes]] = field(default_factory=dict)
+    def __init__(self, serials: range, sensors: int) -> None:
+        self.serials, self.is_read = serials, np.zeros(len(serials), np.bool_)
+        self.times, self.values = np.empty(len(serials), np.int64), np.empty((len(serials), sensors), "<f8")
+
+    def copy(self, answers: Issued, rows: Ints, first: int) -> None:
+        """Take what it can of these rows, whose serials count up from `first`."""
+        shift = first - self.serials.start
+        rows = rows[max(-shift, 0) : max(len(self.serials) - shift, 0)]
+        own = slice(max(shift, 0), max(shift, 0) + len(rows))
+        self.times[own], self.values[own], self.is_read[own] = answers.times[rows], answers.values[rows], True
 
 
 class Archivist:
@@ -145,7 +152,7 @@ class Archivist:
                         last = (number + 1) * CELL_SAMPLES - 1
                         self._record.considered.append(SerialRun(source, number * CELL_SAMPLES, last, 0))
                 elif self._clock.monotonic() >= self._rests.get(key, _NO_REST).until:
-                    drafts[source][number], room = _Draft(serials), room - 1
+                    drafts[source][number], room = _Draft(serials, len(self._replica.sensors)), room - 1
                 yield
 
     def _ranks(self, source: str, number: int) -> dict[int, float]:
@@ -175,16 +182,17 @@ class Archivist:
 
     def _write(self, source: str, number: int, draft: _Draft) -> None:
         ledger, now, key = self._replica.ledger, self._clock.now(), record_key(source, number)
-        names, wanted = [*ledger.classes, None], ledger.wanted.get(source, Intervals())
+        names, wanted = np.array([*ledger.classes, None], object), ledger.wanted.get(source, Intervals())
 
         def record(serials: Sequence[int]) -> bytes:
-            times, values = zip(*map(draft.samples.__getitem__, serials), strict=True)
-            labels = [names[code] for code in wanted.at(times)]
-            sensors, data = self._replica.sensors, b"".join(values)
-            return encode(Stretch(source, now, sensors, integers(serials), integers(times), data, labels))
+            rows = np.asarray(serials) - draft.serials.start
+            times, values = integers(draft.times[rows].tobytes()), draft.values[rows].tobytes()
+            sensors, labels = self._replica.sensors, names[wanted.at(times)].tolist()
+            return encode(Stretch(source, now, sensors, integers(serials), times, values, labels))
 
         self._record.considered.append(SerialRun(source, number * CELL_SAMPLES, draft.serials[-1], 0))
-        serials = sorted(serial for serial in draft.samples if serial >= ledger.first_serials.get(source, 0))
+        read = np.flatnonzero(draft.is_read) + draft.serials.start
+        serials = integers(read[read >= ledger.first_serials.get(source, 0)].tobytes())
         if not serials:
             return
         before, ranks, firsts = ledger.episodes.firsts.get(key, []), self._ranks(source, number), []
@@ -213,10 +221,7 @@ def _hash(text: str) -> float:
 
 
 def _copy(entry: Entry, source: str, drafts: dict[int, _Draft]) -> None:
-    first, rows = entry.block.first_serials[source], entry.rows[source].tolist()
-    times, values = entry.answers.times, np.asarray(entry.answers.values, "<f8")
+    first, rows = entry.block.first_serials[source], entry.rows[source]
     for number in range(first // CELL_SAMPLES, (first + len(rows) - 1) // CELL_SAMPLES + 1):
         if draft := drafts.get(number):
-            for serial in range(max(first, draft.serials.start), min(first + len(rows), draft.serials.stop)):
-                row = rows[serial - first]
-                draft.samples[serial] = int(times[row]), values[row].tobytes()
+            draft.copy(entry.answers, rows, first)

@@ -61,7 +61,9 @@ class Intake:
             batches = [
                 list(takewhile(lambda label: label.timestamp <= samples_from, each)) for each in batches
             ]
-        records = list(heapq.merge(*batches, key=attrgetter("timestamp")))
+        records = (
+            batches[0] if len(batches) == 1 else list(heapq.merge(*batches, key=attrgetter("timestamp")))
+        )
         verdicts = self._judge(records)
         # What the ledger refuses may be allowed by a record that this member hasn't read yet.
         if any(

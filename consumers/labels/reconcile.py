@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from consumers.ops.metrics import Metrics
 from consumers.state.replica import Replica
-from consumers.storage.intervals import NO_CODE, Intervals
+from consumers.storage.intervals import NO_CODE, Intervals, Ints
 from consumers.storage.journal import Entry
 from consumers.storage.outbox import StateOutbox
 from consumers.storage.records import FITTING_BYTES, Checked, Learnt, Mark, SerialRun
@@ -20,6 +19,7 @@ from hccp_engine.live.source_state import SourceStates
 from hccp_engine.names import ClassNames
 
 _NONE = Intervals()
+_NO_ROWS: tuple[Ints, ...] = (np.zeros(0, np.int64),) * 5
 _EXAMPLE_BYTES = 200
 _PARTS = 32
 
@@ -103,24 +103,20 @@ class Reconciler:
     ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows with these serials in the block's order, and their wanted, applied and counted codes."""
         ledger, uptake = self._replica.ledger, self._replica.uptake
-        times = entry.answers.times.tolist()
-        rows: list[int] = []
-        columns: tuple[list[int], list[int], list[int]] = [], [], []
-        for source in sorted(entry.rows.keys() & serials.keys()):
+        sources, parts = sorted(entry.rows.keys() & serials.keys()), [_NO_ROWS]
+        for source in sources:
             first = entry.block.first_serials[source]
             start = max(serials[source].start, first)
-            own = entry.rows[source][start - first : max(serials[source].stop - first, 0)].tolist()
-            numbers = range(start, start + len(own))
-            wanted = ledger.wanted.get(source, _NONE).at(map(times.__getitem__, own))
+            rows = entry.rows[source][start - first : max(serials[source].stop - first, 0)]
+            numbers = np.arange(start, start + len(rows))
+            wanted = ledger.wanted.get(source, _NONE).at(entry.answers.times[rows])
             applied = uptake.applied.get(source, _NONE).at(numbers)
-            counted = ledger.counted.get(source, _NONE).at(numbers)
-            if not wanted == applied == counted:
-                self._add_runs(source, start, wanted, applied, counted)
-            rows += own
-            for column, codes in zip(columns, (wanted, applied, counted), strict=True):
-                column += codes
-        order = np.argsort(rows)
-        return np.array(rows, np.intp)[order], np.array(columns, np.intp)[:, order]
+            parts.append((rows, numbers, wanted, applied, ledger.counted.get(source, _NONE).at(numbers)))
+        columns = np.array([np.concatenate(column) for column in zip(*parts, strict=True)])
+        owners = np.repeat(np.arange(len(sources)), [len(part[0]) for part in parts[1:]])
+        self._add_runs(sources, owners, *columns[1:])
+        order = columns[0].argsort()
+        return columns[0, order], columns[2:, order]
 
     def _spot_checks(self, entry: Entry, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
         """Whether each of these rows answers a spot check, and whether V held it as one until now."""
@@ -128,18 +124,22 @@ class Reconciler:
         flags = np.zeros((2, len(entry.answers)), bool)
         for source in entry.rows.keys() & asked.keys():
             own, first = entry.rows[source], entry.block.first_serials[source]
-            flags[0, own] = np.array(asked[source].at(entry.answers.times[own].tolist())) != NO_CODE
-            flags[1, own] = np.array(known.get(source, _NONE).at(range(first, first + len(own)))) != NO_CODE
+            flags[0, own] = asked[source].at(entry.answers.times[own]) != NO_CODE
+            flags[1, own] = known.get(source, _NONE).at(first + np.arange(len(own))) != NO_CODE
             new = np.flatnonzero(flags[0, own] & ~flags[1, own] & np.isin(own, rows)) + first
             self._spot_runs += [SerialRun(source, serial, serial, 0) for serial in new.tolist()]
         return flags[:, rows]
 
-    def _add_runs(self, source: str, serial: int, *columns: list[int]) -> None:
-        for (wanted, applied, counted), run in groupby(zip(*columns, strict=True)):
-            length = len(list(run))
-            if not wanted == applied == counted:
-                self._runs.append(SerialRun(source, serial, serial + length - 1, wanted))
-            serial += length
+    def _add_runs(
+        self, sources: list[str], owners: Ints, serials: Ints, wanted: Ints, applied: Ints, counted: Ints
+    ) -> None:
+        """Note the stretches whose label changes. `owners` says which source each serial is of."""
+        differs = (wanted != applied) | (wanted != counted)
+        goes_on = differs[1:] & differs[:-1] & (owners[1:] == owners[:-1]) & (wanted[1:] == wanted[:-1])
+        firsts, lasts = differs & np.append(True, ~goes_on), differs & np.append(~goes_on, True)
+        names = map(sources.__getitem__, owners[firsts].tolist())
+        ends = serials[firsts].tolist(), serials[lasts].tolist()
+        self._runs += map(SerialRun, names, *ends, wanted[firsts].tolist())
 
     def _count(
         self, entry: Entry, rows: NDArray[np.intp], old: NDArray[np.intp], new: NDArray[np.intp]

@@ -23,10 +23,12 @@ class ClassRules:
 
     def resolve(self, name: str, *, may_be_new: bool) -> str:
         """The known spelling of a label's class, which from now on counts as labelled."""
-        known = self._names.find(name) or self._add(name, may_be_new)
-        if known not in self._labelled_set:
-            self._labelled.append(known)
-            self._renew()
+        if (known := self._resolved.get(name)) is None:
+            known = self._names.find(name) or self._add(name, may_be_new)
+            if known not in self._labelled:
+                self._labelled.append(known)
+                self._renew()
+            self._resolved[name] = known
         return known
 
     def change(self, change: ClassChange) -> tuple[str, str | None]:
@@ -48,7 +50,7 @@ class ClassRules:
         return old, new
 
     def _renew(self) -> None:
-        self._labelled_set = set(self._labelled)
+        self._resolved: dict[str, str] = {}
         self._names = ClassNames(
             {name.casefold(): name for name in (*self._labelled, *self._trained)}.values()
         )

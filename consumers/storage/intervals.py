@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct, field
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from hccp_engine._native.jit import kernel
 
 if TYPE_CHECKING:
     Integers = array[int]
 else:
     Integers = array
+
+Ints = NDArray[np.int64]
 
 NO_CODE = -1
 LOWEST, HIGHEST = -(2**62), 2**62
@@ -108,23 +112,9 @@ class Intervals(Struct, array_like=True, gc=False):
     def copy(self) -> "Intervals":
         return Intervals(self.starts[:], self.ends[:], self.codes[:])
 
-    def at(self, points: Iterable[int]) -> list[int]:
+    def at(self, points: ArrayLike) -> Ints:
         """The code at each point, or NO_CODE."""
-        found, starts, ends, codes = [], self.starts, self.ends, self.codes
-        start, end, code, index, last = 1, 0, NO_CODE, -1, len(ends) - 1
-        for point in points:
-            if not start <= point <= end:
-                # With a label for each sample, it is nearly always the next interval.
-                is_next = index < last and starts[index + 1] == point
-                index = index + 1 if is_next else bisect_left(ends, point)
-                if index > last:
-                    start, end, code = point, HIGHEST, NO_CODE
-                elif starts[index] > point:
-                    start, end, code = point, starts[index] - 1, NO_CODE
-                else:
-                    start, end, code = point, ends[index], codes[index]
-            found.append(code)
-        return found
+        return _codes_at(self.starts, self.ends, self.codes, np.ascontiguousarray(points, np.int64))
 
     def overlaps(self, start: int, end: int) -> bool:
         return bisect_left(self.ends, start) < bisect_right(self.starts, end)
@@ -146,3 +136,11 @@ class Intervals(Struct, array_like=True, gc=False):
     def _replace(self, first: int, after: int, intervals: list[tuple[int, int, int]]) -> None:
         for index, column in enumerate((self.starts, self.ends, self.codes)):
             column[first:after] = integers(interval[index] for interval in intervals)
+
+
+@kernel
+def _codes_at(starts: Integers, ends: Integers, codes: Integers, points: Ints) -> Ints:
+    found = np.searchsorted(np.frombuffer(ends, np.int64), points)
+    for row, index in enumerate(found):
+        found[row] = codes[index] if index < len(ends) and starts[index] <= points[row] else NO_CODE
+    return found

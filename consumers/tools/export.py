@@ -88,12 +88,12 @@ class _Export:
                 continue
             times, first = answers.times[rows], entry.block.first_serials[source]
             labels[rows], chosen[rows] = (
-                names[ledger.wanted.get(source, Intervals()).at(times.tolist())],
+                names[ledger.wanted.get(source, Intervals()).at(times)],
                 True,
             )
             if source in self._kept:
                 serials = range(first, first + len(rows))
-                is_kept = np.array(self._kept[source].at(serials)) != NO_CODE
+                is_kept = self._kept[source].at(serials) != NO_CODE
                 chosen[rows] = own = ~is_kept | (times >= ledger.oldest.get(source, LOWEST))
                 for row in np.flatnonzero(own & is_kept).tolist():
                     self._taken[source].assign(first + row, first + row)
@@ -112,7 +112,7 @@ class _Export:
         table = Table(
             sensors, np.full(count, stretch.source, object), np.array(stretch.times), values, labels
         )
-        is_new = np.array(self._taken[stretch.source].at(stretch.serials)) == NO_CODE
+        is_new = self._taken[stretch.source].at(stretch.serials) == NO_CODE
         return self._selected(
             table, is_new & (np.array(stretch.serials) < end) & ((columns >= 0).mean() >= 0.5)
         )

@@ -117,7 +117,7 @@ def test_labels_sent_sample_by_sample_are_joined_but_never_over_an_unlabelled_sa
         bench.share(Labelled([("unit", at(row), at(row), expected[row]) for row in rows]))
         bench.join()
     wanted, names = bench.replica.ledger.wanted["unit"], [*bench.replica.ledger.classes, None]
-    assert [names[code] for code in wanted.at(map(at, range(6_000)))] == bench.applied() == expected
+    assert [names[code] for code in wanted.at([*map(at, range(6_000))])] == bench.applied() == expected
     assert len(wanted) < 1_200
 
 

@@ -36,7 +36,7 @@ def test_intervals_equal_a_dictionary_of_points(changes, query, order):
         else:
             intervals.join(start, end)
             points = joined(points, start, end)
-    assert intervals.at(order) == [points.get(point, NO_CODE) for point in order]
+    assert intervals.at(order).tolist() == [points.get(point, NO_CODE) for point in order]
     asked = set(range(query[0], query[1] + 1))
     assert intervals.overlaps(*query) == bool(asked & points.keys())
     assert intervals.covers(*query) == (asked <= points.keys())
