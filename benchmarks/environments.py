@@ -14,7 +14,7 @@ VERSIONS = {
     "MAPIE": "1.6.0",
     "online-cp": "0.4.0",
     "confluent-kafka": "2.16.2",
-    "quixstreams": "3.28.1",
+    "quixstreams": "3.28.2",
     # Peers get the forests that are fitted here, and the same libraries under them as hccp.
     **{name: version(name) for name in ("scikit-learn", "numpy", "scipy", "msgpack")},
 }

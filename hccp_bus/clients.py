@@ -6,7 +6,7 @@ Each factory returns a connected client, or raises `Unreachable` or `Refused` an
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka import errors as kafka_errors
@@ -18,8 +18,6 @@ from hccp_bus._kafka_python.sockets import Selector
 from hccp_bus.errors import BusError, Refused, Unreachable
 from hccp_bus.keys import partition_of
 from hccp_bus.settings import Settings
-
-Client = TypeVar("Client")
 
 REQUEST_MS = 10_000
 
@@ -80,7 +78,9 @@ class _KeyPartitioner(Partitioner):  # type: ignore[misc]
         return partition_of(serialized_key or b"", len(cluster.partitions_for_topic(topic)))
 
 
-def _connect(client_class: Callable[..., Client], settings: Settings, config: dict[str, Any]) -> Client:
+def _connect[Client](
+    client_class: Callable[..., Client], settings: Settings, config: dict[str, Any]
+) -> Client:
     """kafka-python picks one server and may spend its whole timeout on a frozen one, so try briefly first."""
     for _ in range(4 * (len(settings.servers) > 1)):
         with suppress(Unreachable):
@@ -88,7 +88,7 @@ def _connect(client_class: Callable[..., Client], settings: Settings, config: di
     return _try(client_class, settings, config)
 
 
-def _try(client_class: Callable[..., Client], settings: Settings, config: dict[str, Any]) -> Client:
+def _try[Client](client_class: Callable[..., Client], settings: Settings, config: dict[str, Any]) -> Client:
     attempt = Attempt()
     try:
         return client_class(**settings.connection() | _EVERY_CLIENT | config, kafka_client=attempt.network)

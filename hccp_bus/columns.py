@@ -37,7 +37,7 @@ class Records(Sequence[Fetched]):
         self.topic, self.partition, self.data, self.table = topic, partition, data, table
 
     @classmethod
-    def of(cls, records: Iterable[Any]) -> "Records":
+    def of(cls, records: Iterable[Any]) -> Records:
         """From objects with the fields of `Fetched`."""
         topic, partition, data, rows = "", 0, bytearray(), []
         for record in records:
@@ -49,7 +49,7 @@ class Records(Sequence[Fetched]):
         return cls(topic, partition, bytes(data), np.array(rows, np.int64).reshape(-1, 6))
 
     @classmethod
-    def joined(cls, parts: Iterable["Records"]) -> "Records":
+    def joined(cls, parts: Iterable[Records]) -> Records:
         parts = [part for part in parts if len(part)]
         if len(parts) < 2:
             return parts[0] if parts else NO_RECORDS
@@ -89,8 +89,8 @@ class Records(Sequence[Fetched]):
     @overload
     def __getitem__(self, rows: int) -> Fetched: ...
     @overload
-    def __getitem__(self, rows: slice | Ints) -> "Records": ...
-    def __getitem__(self, rows: int | slice | Ints) -> "Fetched | Records":
+    def __getitem__(self, rows: slice | Ints) -> Records: ...
+    def __getitem__(self, rows: int | slice | Ints) -> Fetched | Records:
         if isinstance(rows, slice | np.ndarray):
             return Records(self.topic, self.partition, self.data, self.table[rows])
         return self._objects([self.table[rows].tolist()])[0]
@@ -120,12 +120,12 @@ class Packed(NamedTuple):
     bounds: Ints
 
     @classmethod
-    def of(cls, strings: Sequence[bytes]) -> "Packed":
+    def of(cls, strings: Sequence[bytes]) -> Packed:
         bounds = np.fromiter([0, *map(len, strings)], np.int64).cumsum()
         return cls(np.frombuffer(bytearray().join(strings), np.uint8), bounds)
 
     @classmethod
-    def joined(cls, parts: Sequence["Packed"]) -> "Packed":
+    def joined(cls, parts: Sequence[Packed]) -> Packed:
         if len(parts) == 1:
             return parts[0]
         bounds = np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]).cumsum()
@@ -133,4 +133,4 @@ class Packed(NamedTuple):
 
     def tolist(self) -> list[bytes]:
         data, bounds = self.data.tobytes(), self.bounds.tolist()
-        return list(map(data.__getitem__, map(slice, bounds, bounds[1:])))
+        return list(map(data.__getitem__, map(slice, bounds, bounds[1:], strict=False)))

@@ -147,7 +147,7 @@ class Settings:
             raise InputError(
                 f"can't read --tls-ca {self.tls_ca} as PEM certificates: {error.strerror}"
             ) from None
-        # Python 3.13's strict mode refuses authorities that Kafka's other clients take, such as Strimzi's.
+        # Python's strict mode refuses authorities that Kafka's other clients take, such as Strimzi's.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if self.tls_cert:
             try:

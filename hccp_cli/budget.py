@@ -23,7 +23,7 @@ def _a_day(
     count, _, period = false_incidents.partition("/")
     try:
         rate = float(count) * parse_duration("day") / parse_duration(period)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         rate = 0
     if not 0 < rate < float("inf"):
         raise InputError(

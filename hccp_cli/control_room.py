@@ -46,7 +46,7 @@ def end_of(until: str | None, lasting: str | None, start: int, timezone: str) ->
     raise InputError("say how long, with either --for or --until")
 
 
-def act(bus: Settings, verb: "Verb", target: str, author: str | None, done: str, **fields: Any) -> str:
+def act(bus: Settings, verb: Verb, target: str, author: str | None, done: str, **fields: Any) -> str:
     """Send an action, wait for its receipt and say what was done. Returns the action's id."""
     from hccp_bus.desk.messages import Action
     from producers.receipts import new_id, send_for_receipt
@@ -63,7 +63,7 @@ def act(bus: Settings, verb: "Verb", target: str, author: str | None, done: str,
     return action.id
 
 
-def read_board(bus: Settings) -> "Board":
+def read_board(bus: Settings) -> Board:
     from hccp_bus.desk.board import Board
     from hccp_bus.desk.topics import BOARD
     from hccp_bus.reader import Reader
@@ -75,7 +75,7 @@ def read_board(bus: Settings) -> "Board":
     return board
 
 
-def read_incidents(bus: Settings) -> "Board":
+def read_incidents(bus: Settings) -> Board:
     """The board, with the events that the desk has yet to see. With no board, those are all there is."""
     from consumers.desk.incidents import take_events
     from consumers.desk.upkeep import follow_clock
@@ -86,7 +86,7 @@ def read_incidents(bus: Settings) -> "Board":
 
     try:
         board = read_board(bus)
-    except (MissingTopics, Refused):
+    except MissingTopics, Refused:
         board = Board(bus.format)
     with Reader(bus, INCIDENTS) as reader:
         if board.model:
@@ -97,7 +97,7 @@ def read_incidents(bus: Settings) -> "Board":
     return board
 
 
-def find_incident(bus: Settings, name: str) -> "IncidentState":
+def find_incident(bus: Settings, name: str) -> IncidentState:
     from hccp_bus.desk.messages import IncidentState
 
     if (incident := read_incidents(bus).get(IncidentState, name)) is None:
@@ -109,4 +109,4 @@ def print_table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     lines = [heads, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+        print("  ".join(map(str.ljust, line, widths, strict=False)).rstrip())

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
 

@@ -111,7 +111,7 @@ def load_table(
     normal_label: str = "normal",
     usual_interval: int = 0,
     faults: Iterable[int] | None = None,
-) -> "Table":
+) -> Table:
     """Read `FILE...` or `tep`, and print the reader's notes on standard error.
 
     Args:

@@ -82,7 +82,7 @@ class Issued:
         return pack("answers", content)
 
     @staticmethod
-    def from_bytes(data: bytes) -> "Issued":
+    def from_bytes(data: bytes) -> Issued:
         with unpacked("answers", data, format_1.answers) as stored:
             (names, numbers), classes = stored["sources"], tuple(stored["classes"])
             stored.update(

@@ -50,14 +50,14 @@ class Evidence(NamedTuple):
     leaves: NDArray[np.unsignedinteger[Any]]
     signatures: NDArray[np.int8]
 
-    def take(self, rows: Any) -> "Evidence":
+    def take(self, rows: Any) -> Evidence:
         places = (self.candidates.cumsum() - 1)[rows][self.candidates[rows]]
         columns: list[Any] = [column[rows] for column in self[:-2]]
         columns += self.leaves[places], self.signatures[places]
         return Evidence(*columns)
 
     @classmethod
-    def checked(cls, stored: dict[str, Any], rows: int) -> "Evidence":
+    def checked(cls, stored: dict[str, Any], rows: int) -> Evidence:
         """From stored columns, inside `unpacked`."""
         evidence = cls(**stored | {"signs": as_records(stored["signs"], SIGNS)})
         require([column.ndim for column in evidence] == [2, 1, 1, 1, 1, 1, 1, 2, 2], "evidence")

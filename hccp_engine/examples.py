@@ -50,7 +50,7 @@ class Examples:
         return len(self.times)
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence[Examples]) -> Examples:
         """One model's examples, one part after another."""
         names = cls.__dataclass_fields__.keys() - {"model"}
         return cls(
@@ -61,7 +61,7 @@ class Examples:
         return pack("examples", vars(self))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Examples":
+    def from_bytes(cls, data: bytes) -> Examples:
         with unpacked("examples", data, format_1.examples) as fields:
             for name in ("sources", "labels"):
                 fields[name] = np.array(fields[name], object)

@@ -20,15 +20,15 @@ class Known(NamedTuple):
     leaves: Leaves
     signatures: Signatures
 
-    def take(self, rows: Any) -> "Known":
+    def take(self, rows: Any) -> Known:
         return Known(*(column[rows] for column in self))
 
     @classmethod
-    def joined(cls, parts: Sequence["Known"]) -> "Known":
+    def joined(cls, parts: Sequence[Known]) -> Known:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
-    def checked(cls, columns: Sequence[Any], n_classes: int, forest: Forest, features: Features) -> "Known":
+    def checked(cls, columns: Sequence[Any], n_classes: int, forest: Forest, features: Features) -> Known:
         """From stored columns, inside `unpacked`."""
         known = cls(np.array(columns[0], object), *columns[1:])
         n = len(known.sources)

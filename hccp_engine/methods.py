@@ -49,7 +49,7 @@ class Method(Protocol):
     def needs_leaves(self, neighbours: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Which labelled samples must travel with their leaves, given those that are to be neighbours."""
 
-    def calibration(self, model: "Model", epsilon: float, guarantee: Guarantee) -> Calibration: ...
+    def calibration(self, model: Model, epsilon: float, guarantee: Guarantee) -> Calibration: ...
 
 
 class Live:
@@ -68,7 +68,7 @@ class Live:
     def needs_leaves(self, neighbours: NDArray[np.bool_]) -> NDArray[np.bool_]:
         return neighbours
 
-    def calibration(self, model: "Model", epsilon: float, guarantee: Guarantee) -> Calibration:
+    def calibration(self, model: Model, epsilon: float, guarantee: Guarantee) -> Calibration:
         return LiveCalibration(model.parameters, model.seeds, model.episodes, epsilon, guarantee)
 
 
@@ -88,7 +88,7 @@ class Paper:
     def needs_leaves(self, neighbours: NDArray[np.bool_]) -> NDArray[np.bool_]:
         return np.ones_like(neighbours)
 
-    def calibration(self, model: "Model", epsilon: float, guarantee: Guarantee) -> Calibration:
+    def calibration(self, model: Model, epsilon: float, guarantee: Guarantee) -> Calibration:
         calibration, first = PaperCalibration(model.forest, epsilon), model.held_out
         keys, _ = sample_keys(model.seed, name_codes(first.sources), first.times)
         calibration.add(first.leaves, first.classes, keys)

@@ -136,7 +136,7 @@ class Model:
         )
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Model":
+    def from_bytes(cls, data: bytes) -> Model:
         with unpacked("model", data, format_1.model) as fields:
             features = fields["features"] = Features.from_dict(fields["features"])
             fields["held_out_normal"] = HeldOutNormal(*fields["held_out_normal"])

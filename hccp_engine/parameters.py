@@ -114,14 +114,14 @@ class Parameters:
     stale_block: int = 100
 
     @cached_property
-    def record(self) -> "Parameters":
+    def record(self) -> Parameters:
         """The same as one numpy record, which is how kernels take them."""
         kinds = {int: np.int64, float: np.float64, Spans: (np.float64, 4)}
         dtype = np.dtype([(field.name, kinds[field.type]) for field in fields(self)], align=True)
         return cast(Parameters, np.array([tuple(asdict(self).values())], dtype)[0])
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Parameters":
+    def from_dict(cls, stored: dict[str, Any]) -> Parameters:
         """The inverse of `dataclasses.asdict`, inside `unpacked`. Kernels size and divide by these."""
         require(stored.keys() == {field.name for field in fields(cls)}, "parameters")
         for field in fields(cls):

@@ -57,7 +57,7 @@ class Table:
         source: str = "source",
         time: str = "time",
         label: str = "label",
-    ) -> "Table":
+    ) -> Table:
         """From a pandas or polars frame.
 
         Args:
@@ -88,7 +88,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.times)
 
-    def take(self, rows: NDArray[Any]) -> "Table":
+    def take(self, rows: NDArray[Any]) -> Table:
         """The given rows, by index or by mask."""
         return replace(
             self,

@@ -53,7 +53,7 @@ def parse_time(text: str, timezone: str) -> int:
         return _of_moment(moment.astimezone(UTC) if moment.tzinfo else moment, timezone)
     except InputError:
         raise
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(
             f"can't read the time {text!r}; write 2026-01-31T06:00Z, milliseconds since 1970, or 'now'"
         ) from None
@@ -74,7 +74,7 @@ def zone(name: str) -> tzinfo:
         return FixedOffset(timedelta(milliseconds=offset))
     try:
         return ZoneInfo(name)
-    except (ValueError, OSError, ZoneInfoNotFoundError):
+    except ValueError, OSError, ZoneInfoNotFoundError:
         raise InputError(f"--timezone {name!r} is not a zone; write it as Europe/Oslo or -03:00") from None
 
 

@@ -121,7 +121,7 @@ class Plan:
     def key_patterns(self) -> list[TagPattern]:
         return list(map(TagPattern, listed(self.mapping.keys)))
 
-    def checked(self) -> "Plan":
+    def checked(self) -> Plan:
         """Itself, if nothing in it would fail later."""
         zone(self.mapping.timezone)
         patterns = self.tag_patterns + self.key_patterns

@@ -83,7 +83,7 @@ def decode(value: bytes | None) -> Parcel | SnapshotPart | None:
                 f"{VERSION}: upgrade hccp"
             )
         record: Parcel | SnapshotPart = _decode(value or b"")
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeError, RecursionError:
         return None
     if isinstance(record, Parcel) and (
         len(record.rows) % ROW.itemsize or (np.frombuffer(record.rows, ROW)["tag"] >= len(record.tags)).any()

@@ -37,7 +37,7 @@ class Made(NamedTuple):
     times: NDArray[np.int64]
     values: NDArray[np.float64]
 
-    def part(self, rows: slice) -> "Made":
+    def part(self, rows: slice) -> Made:
         return Made(self.route, self.sources[rows], self.times[rows], self.values[rows])
 
 

@@ -48,7 +48,7 @@ def send_for_receipt(settings: Settings, message: Label | Action) -> Receipt | N
         def listen(spec: TopicSpec) -> Reader | None:
             try:
                 reader = stack.enter_context(Reader(settings, spec, from_start=False))
-            except (Refused, MissingTopics):
+            except Refused, MissingTopics:
                 return None
             return reader
 

@@ -206,6 +206,6 @@ class _Ledger:
     def _close(self, identify: Callable[[bytes | None], Identity], value: bytes | None) -> bool:
         try:
             self._open.remove(identify(value))
-        except (Unreadable, KeyError):
+        except Unreadable, KeyError:
             return False
         return True

@@ -11,7 +11,7 @@ from benchmarks.peers.common import EPSILON, answer, crepes, mapie
 class Votes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Takes the forest's votes as its rows, so that calibrating again does not run the forest again."""
 
-    def fit(self, X: Any, y: Any) -> "Votes":
+    def fit(self, X: Any, y: Any) -> Votes:
         self.classes_, self.n_features_in_ = np.arange(X.shape[1]), X.shape[1]
         return self
 

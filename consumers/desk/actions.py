@@ -5,8 +5,16 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from consumers.desk.incidents import ended, logged, reopened, settled
-from hccp_bus.desk.board import Board, Item
-from hccp_bus.desk.messages import Action, IncidentState, LabelState, Maintenance, SpotCheck, Step
+from hccp_bus.desk.board import Board
+from hccp_bus.desk.messages import (
+    Action,
+    BoardRecord,
+    IncidentState,
+    LabelState,
+    Maintenance,
+    SpotCheck,
+    Step,
+)
 from hccp_bus.messages import Label
 from hccp_bus.topics import DAY_MS
 from hccp_engine.times import iso_time
@@ -90,7 +98,7 @@ class Clerk:
         in_log = incident is not None and any(step.id == action.id for step in incident.log)
         return in_log or any(self._board.get(kind, action.id) for kind in (LabelState, Maintenance))
 
-    def _find(self, kind: type[Item], name: str) -> Item:
+    def _find[Item: BoardRecord](self, kind: type[Item], name: str) -> Item:
         if (item := self._board.get(kind, name)) is None:
             raise Declined(f"there is no {_NOUNS[kind]} {name!r}")
         return item

@@ -37,7 +37,7 @@ class Pass:
         known = self.serials.get(source, serials)
         self.serials[source] = range(min(known.start, serials.start), max(known.stop, serials.stop))
 
-    def absorb(self, later: "Pass") -> None:
+    def absorb(self, later: Pass) -> None:
         self.since = later.since | self.since
         for source, serials in later.serials.items():
             self.add(source, serials)

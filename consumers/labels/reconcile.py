@@ -139,7 +139,7 @@ class Reconciler:
         firsts, lasts = differs & np.append(True, ~goes_on), differs & np.append(~goes_on, True)
         names = map(sources.__getitem__, owners[firsts].tolist())
         ends = serials[firsts].tolist(), serials[lasts].tolist()
-        self._runs += map(SerialRun, names, *ends, wanted[firsts].tolist())
+        self._runs += map(SerialRun, names, *ends, wanted[firsts].tolist(), strict=True)
 
     def _count(
         self, entry: Entry, rows: NDArray[np.intp], old: NDArray[np.intp], new: NDArray[np.intp]

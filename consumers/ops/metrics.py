@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
@@ -41,7 +41,10 @@ class ArrayHistogram(Collector):
     def observe(self, values: ArrayLike) -> None:
         counts, total = self._seen
         added = np.bincount(np.searchsorted(self._bounds, values), minlength=len(counts))
-        self._seen = counts + added, total + float(np.sum(values))  # one assignment: a scrape sees both
+        self._seen = (
+            counts + added,
+            total + float(np.asarray(values).sum()),
+        )  # one assignment: a scrape sees both
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
         counts, total = self._seen
@@ -199,7 +202,7 @@ class Metrics:
             errors.labels(name).inc(count * miss)
 
 
-def _count(counter: Counter, names: Sequence[str], indices: ArrayLike) -> None:
+def _count(counter: Counter, names: Sequence[str], indices: NDArray[np.integer]) -> None:
     for name, count in zip(names, np.bincount(indices).tolist(), strict=False):
         if count:
             counter.labels(name).inc(count)

@@ -35,7 +35,7 @@ class Pointer(msgspec.Struct):
         return msgspec.json.encode(self).decode()
 
     @staticmethod
-    def read(text: str) -> "Pointer | None":
+    def read(text: str) -> Pointer | None:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(text, type=Pointer)
         return None

@@ -109,7 +109,7 @@ class Intervals(Struct, array_like=True, gc=False):
         part = slice(bisect_left(self.ends, start), bisect_right(self.starts, end))
         return zip(self.starts[part], self.ends[part], self.codes[part], strict=True)
 
-    def copy(self) -> "Intervals":
+    def copy(self) -> Intervals:
         return Intervals(self.starts[:], self.ends[:], self.codes[:])
 
     def at(self, points: ArrayLike) -> Ints:

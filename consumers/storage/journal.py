@@ -43,7 +43,7 @@ class Entry:
     rows: dict[str, NDArray[np.int64]]
 
     @classmethod
-    def of(cls, block: Block) -> "Entry":
+    def of(cls, block: Block) -> Entry:
         answers, rows = Issued.from_bytes(block.answers), {}
         with suppress(TypeError):
             rows = rows_by_name(answers.sources)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from consumers.storage.records import Item, LogRecord, encode, fitted
+from consumers.storage.records import LogRecord, encode, fitted
 from consumers.storage.topics import CALIBRATION, JOURNAL
 from consumers.transport.outbox import Letter, Outbox
 
@@ -28,7 +28,7 @@ class StateOutbox(Outbox):
         if awaited:
             self.awaited = letter
 
-    def share_all(
+    def share_all[Item](
         self,
         items: Iterable[Item],
         build: Callable[[Sequence[Item]], LogRecord],

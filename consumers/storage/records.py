@@ -9,7 +9,7 @@ import functools
 import hashlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,9 +19,6 @@ from numpy.typing import NDArray
 
 from consumers.storage.intervals import Integers
 from hccp_engine.errors import InputError
-
-Item = TypeVar("Item")
-Address = TypeVar("Address", int, NDArray[np.int64])
 
 VERSION = 2
 _PLAIN = 1
@@ -295,7 +292,7 @@ def make_address(journal: int, offset: int) -> int:
     return journal << _OFFSET_BITS | offset
 
 
-def read_address(address: Address) -> tuple[Address, Address]:
+def read_address[Address: (int, NDArray[np.int64])](address: Address) -> tuple[Address, Address]:
     return address >> _OFFSET_BITS, address & (1 << _OFFSET_BITS) - 1
 
 
@@ -333,7 +330,7 @@ def decode(data: bytes | None, kind: Any) -> Any:
         ) from None
 
 
-def fitted(
+def fitted[Item](
     items: Sequence[Item], most: int, build: Callable[[Sequence[Item]], bytes]
 ) -> Iterator[tuple[Sequence[Item], bytes]]:
     """Cut items into groups of up to `most` whose records fit a topic, and give each with its record."""

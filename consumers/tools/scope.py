@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 from kafka import TopicPartition
 
@@ -16,8 +15,6 @@ from consumers.tools.compare import Selection
 from consumers.tools.ledger import read_ledger
 from consumers.transport.cluster import same_id
 from hccp_engine.answers import Issued
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -101,7 +98,7 @@ def _has_selected(block: Block, selection: Selection) -> bool:
     return bool(selection.mask(answers.sources, answers.times).any())
 
 
-def _finish(search: Generator[None, None, Result]) -> Result:
+def _finish[Result](search: Generator[None, None, Result]) -> Result:
     while True:
         try:
             next(search)

@@ -158,7 +158,7 @@ def _producer(bus: Settings, name: str, topics: Sequence[Topic] = ()) -> Any:
         start_transactions(producer)
         for topic in topics:
             producer.partitions_for(full_name(bus, topic))
-    except (KafkaError, Unreachable):
+    except KafkaError, Unreachable:
         clients.abandon(producer)
         raise
     return producer

@@ -84,7 +84,7 @@ class _RunAsBatch:
     def has_producer_id(self) -> bool:
         return False  # The library asks in order to find aborted transactions.
 
-    def __iter__(self) -> Iterator["_SliceAsRecord"]:
+    def __iter__(self) -> Iterator[_SliceAsRecord]:
         yield _SliceAsRecord(self._records)
 
 
@@ -95,7 +95,7 @@ class _Batch:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._batch, name)
 
-    def __iter__(self) -> Iterator["_SliceAsRecord"]:
+    def __iter__(self) -> Iterator[_SliceAsRecord]:
         return map(_SliceAsRecord, slices(self._batch, *self._partition))
 
 

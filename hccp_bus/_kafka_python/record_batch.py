@@ -82,7 +82,7 @@ def slices(batch: Any, topic: str, partition: int) -> Iterator[Records]:
             while unread > 0 and (skipped := len(stream.read(min(unread, SLICE_BYTES)))):
                 unread -= skipped
             yield records
-    except (OSError, EOFError, RuntimeError, isal_zlib.error, zstandard.ZstdError):  # type: ignore[misc]
+    except OSError, EOFError, RuntimeError, isal_zlib.error, zstandard.ZstdError:  # type: ignore[misc]
         raise CorruptRecordError(
             f"a batch at offset {batch.base_offset} of {topic}-{partition} is damaged"
         ) from None

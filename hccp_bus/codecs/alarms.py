@@ -47,14 +47,16 @@ def _as_json(answers: Answers, sensors: tuple[str, ...], shared: dict[str, Any])
         "source": answers.sources.tolist(),
         "time": answers.times.tolist(),
         "set": _chosen(classes, answers.sets),
-        "p_values": map(_map_maker(classes), *p_values.T.tolist()),
+        "p_values": map(_map_maker(classes), *p_values.T.tolist(), strict=True),
         "prediction": map(classes.__getitem__, answers.prediction.tolist()),
         "confidence": confidence.tolist(),
         "credibility": p_values.max(axis=1).tolist(),
         "status": map(STATUSES.__getitem__, answers.status.tolist()),
         "missing": _chosen(sensors, np.isnan(answers.values)),
     }
-    return Packed.of(list(map(encode, map(Alarm, *map(columns.__getitem__, Alarm.__struct_fields__)))))
+    return Packed.of(
+        list(map(encode, map(Alarm, *map(columns.__getitem__, Alarm.__struct_fields__), strict=False)))
+    )
 
 
 def _rounded(numbers: NDArray[np.float64]) -> NDArray[np.float64]:

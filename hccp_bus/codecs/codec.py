@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import msgspec
 
@@ -21,8 +21,6 @@ from hccp_bus.messages import (
 from hccp_bus.settings import Format
 from hccp_engine.errors import InputError
 from hccp_engine.times import any_time
-
-Message = TypeVar("Message", bound=msgspec.Struct)
 
 _NAMES = {"msgpack": "MessagePack", "json": "JSON"}
 _ENCODERS: dict[Format, Callable[[Any], bytes]] = {
@@ -54,7 +52,9 @@ def encode_incident(event: Any, format: Format) -> bytes:
 
 
 @functools.cache
-def decoder(kind: type[Message], format: Format) -> Callable[[bytes | None], Message]:
+def decoder[Message: msgspec.Struct](
+    kind: type[Message], format: Format
+) -> Callable[[bytes | None], Message]:
     """A function from a record's value to a message, which raises nothing but `Unreadable`."""
     strict = (msgspec.json.Decoder(kind) if format == "json" else msgspec.msgpack.Decoder(kind)).decode
 
@@ -94,12 +94,14 @@ def _explain(error: Exception, value: bytes, format: Format) -> Unreadable:
     return Unreadable("malformed", f"the record is not {_NAMES[format]} (see --format): {error}")
 
 
-def decode(value: bytes | None, kind: type[Message], format: Format) -> Message:
+def decode[Message: msgspec.Struct](value: bytes | None, kind: type[Message], format: Format) -> Message:
     read: Callable[[bytes | None], Message] = decoder(kind, format)
     return read(value)
 
 
-def readable(records: Iterable[Record], kind: type[Message], format: Format) -> Iterator[Message]:
+def readable[Message: msgspec.Struct](
+    records: Iterable[Record], kind: type[Message], format: Format
+) -> Iterator[Message]:
     """The messages in these records, passing over those that can't be read."""
     for record in records:
         with suppress(Unreadable):

@@ -107,7 +107,7 @@ class SampleDecoder:
     def _readings(self, values: list[Any] | dict[str, Any]) -> bytes:
         try:
             return self._pack(*(values if isinstance(values, list) else self._pick(values)))
-        except (struct.error, KeyError, TypeError, OverflowError):
+        except struct.error, KeyError, TypeError, OverflowError:
             pass  # Only a complete sample of numbers packs as it is.
         if isinstance(values, dict):
             values = list(map(values.get, self._assigned(tuple(values))))

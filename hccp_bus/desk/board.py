@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from hccp_bus.codecs import codec
 from hccp_bus.desk.messages import (
@@ -15,8 +15,6 @@ from hccp_bus.desk.messages import (
 )
 from hccp_bus.errors import BusError, Unreadable
 from hccp_bus.settings import Format
-
-Item = TypeVar("Item", bound=BoardRecord | FleetRecord)
 
 
 def name_of(item: BoardRecord | FleetRecord) -> str:
@@ -60,13 +58,13 @@ class Board:
     def model(self) -> ModelCard | None:
         return self.get(ModelCard, "")
 
-    def get(self, kind: type[Item], name: str) -> Item | None:
+    def get[Item: BoardRecord | FleetRecord](self, kind: type[Item], name: str) -> Item | None:
         return self._items.get(_tag(kind), {}).get(name)
 
-    def all(self, kind: type[Item]) -> list[Item]:
+    def all[Item: BoardRecord | FleetRecord](self, kind: type[Item]) -> list[Item]:
         return list(self._items.get(_tag(kind), {}).values())
 
-    def count(self, kind: type[Item]) -> int:
+    def count[Item: BoardRecord | FleetRecord](self, kind: type[Item]) -> int:
         return len(self._items.get(_tag(kind), ()))
 
     def load(self, records: Iterable[codec.Record]) -> None:

@@ -82,7 +82,7 @@ def _fault_numbers(text: str | None) -> list[int] | None:
         raise InputError(f"--faults takes numbers joined by commas, as in 0,4,6, not {text!r}") from None
 
 
-def _still_to_play(table: "Table", bus: Settings, *, again: bool) -> "Table":
+def _still_to_play(table: Table, bus: Settings, *, again: bool) -> Table:
     from producers.replay import latest_times
     from producers.script import after, unplayed
 
@@ -100,7 +100,7 @@ def _still_to_play(table: "Table", bus: Settings, *, again: bool) -> "Table":
     return rest
 
 
-def _play(bus: Settings, script: "Script", rate: float, *, wait: bool) -> "Tally":
+def _play(bus: Settings, script: Script, rate: float, *, wait: bool) -> Tally:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn
     from rich.progress import Progress as Bar
@@ -124,7 +124,7 @@ def _play(bus: Settings, script: "Script", rate: float, *, wait: bool) -> "Tally
     return tally
 
 
-def _report(tally: "Tally", bus: Settings) -> None:
+def _report(tally: Tally, bus: Settings) -> None:
     print(f"Sent {tally.samples:,} samples and {tally.labels:,} labels.")
     for topic, count in tally.rejected.items():
         what = "labels" if topic == bus.topic("labels") else "samples"

@@ -64,7 +64,7 @@ def tail(
                 note(f"skipped offset {record.offset} of partition {record.partition}: {reason}")
 
 
-def _alarm_line(alarm: "Alarm") -> str:
+def _alarm_line(alarm: Alarm) -> str:
     classes = ", ".join(sorted(alarm.set, key=lambda name: -alarm.p_values.get(name, 0)))
     line = f"{iso_time(alarm.time)}  {alarm.source}  {alarm.status:9}  {{{classes}}}"
     if alarm.missing:
@@ -73,7 +73,7 @@ def _alarm_line(alarm: "Alarm") -> str:
     return line
 
 
-def incident_line(incident: "Incident") -> str:
+def incident_line(incident: Incident) -> str:
     faults = ", ".join(f"{fault.name} {fault.share:.0%}" for fault in incident.faults[:_SHOWN])
     sensors = ", ".join(f"{s.description or s.name} {s.direction}" for s in incident.sensors[:_SHOWN])
     parts = [iso_time(incident.time), incident.source, f"{incident.event:7}", incident.incident]

@@ -23,7 +23,7 @@ RetentionDays = Annotated[
 ]
 
 
-def all_topics() -> tuple["TopicSpec", ...]:
+def all_topics() -> tuple[TopicSpec, ...]:
     from consumers.storage.topics import INTERNAL_TOPICS
     from hccp_bus.desk.topics import DESK_TOPICS
     from hccp_bus.topics import PUBLIC_TOPICS

@@ -62,7 +62,7 @@ def train(
     print("\n".join(map(printable, health_lines(table))))
 
 
-def train_with_progress(table: "Table", **keywords: Any) -> "Model":
+def train_with_progress(table: Table, **keywords: Any) -> Model:
     """`hccp_engine.train`, with a bar on a terminal and a line a step elsewhere."""
     import hccp_engine
 

@@ -1,14 +1,12 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile with numba, cached on disk and without the GIL.
 
     Fast-math stays off: every member, and `hccp verify`, must get the same bits on any processor.

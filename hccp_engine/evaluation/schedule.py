@@ -25,7 +25,7 @@ def parse_label_delay(text: str) -> LabelDelay:
         return int(word)
     try:
         return timedelta(milliseconds=parse_duration(word))
-    except (InputError, OverflowError):
+    except InputError, OverflowError:
         raise InputError(
             f"the label delay is a number of samples, a duration such as 8h, 'end' or 'never', not {text!r}"
         ) from None

@@ -84,7 +84,7 @@ class Features:
         }
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Features":
+    def from_dict(cls, stored: dict[str, Any]) -> Features:
         """Inside `unpacked`."""
         features = cls(
             Parameters.from_dict(stored["parameters"]),

@@ -64,7 +64,7 @@ class IncidentEvent:
         return vars(self) | {name: list(map(vars, getattr(self, name))) for name in _REASONS}
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "IncidentEvent":
+    def from_dict(cls, fields: dict[str, Any]) -> IncidentEvent:
         built: dict[str, Any] = {
             name: [kind(**item) for item in fields[name]] for name, kind in _REASONS.items()
         }

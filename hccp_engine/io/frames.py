@@ -90,7 +90,7 @@ def _numbers(column: Any, name: str) -> NDArray[np.float64]:
         array = column.to_numpy(np.float64, na_value=np.nan) if hasattr(column, "iloc") else column.to_numpy()
         if array.ndim == 1 and array.dtype.kind not in "Mm":
             return np.asarray(array, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"column {name!r} must be one column of numbers")
 

@@ -31,7 +31,7 @@ class Likeness(NamedTuple):
     surprise: NDArray[np.float64]
 
     @classmethod
-    def none(cls, rows: int) -> "Likeness":
+    def none(cls, rows: int) -> Likeness:
         return cls(np.zeros(rows), np.full(rows, np.inf), np.full(rows, np.inf))
 
 

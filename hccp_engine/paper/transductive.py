@@ -91,7 +91,7 @@ class CalibrationSet:
         return members.index.lists, members.block_classes, self._neighbours, members.scratch()
 
     def _room_for_best(self, n_classes: int) -> Counts:
-        n_classes = max(n_classes, self.members.block_classes.max(initial=0) + 1)
+        n_classes = max(n_classes, int(self.members.block_classes.max(initial=0)) + 1)
         return np.empty((n_classes, in_blocks(self.k)), self.members.count_dtype)
 
     def _make_room(self) -> None:

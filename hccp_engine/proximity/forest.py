@@ -59,7 +59,7 @@ class Forest:
         self._nodes[:, 1] = np.where(leaf, 0, splits)
 
     @classmethod
-    def from_sklearn(cls, fitted: Any, most: int | None = None) -> "Forest":
+    def from_sklearn(cls, fitted: Any, most: int | None = None) -> Forest:
         """From a forest's first trees. A tree's leaves are numbered in the order of its nodes."""
         trees = [_tree_arrays(estimator.tree_) for estimator in fitted.estimators_[:most]]
         return cls(
@@ -69,7 +69,7 @@ class Forest:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence[tuple["Forest", NDArray[np.int64]]], n_features: int) -> "Forest":
+    def joined(cls, parts: Sequence[tuple[Forest, NDArray[np.int64]]], n_features: int) -> Forest:
         """One forest from several, each with the places of its own features among `n_features`."""
         arrays = [forest.to_arrays() for forest, _ in parts]
         for own, (_, columns) in zip(arrays, parts, strict=True):
@@ -78,7 +78,7 @@ class Forest:
         return cls(**merged | {"n_features": np.array([n_features])})
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Forest":
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Forest:
         """The inverse of `to_arrays`. Whatever the arrays hold, an accepted forest is safe to walk."""
         for name, dtype in _FIELDS.items():
             if name not in arrays or arrays[name].dtype != dtype or arrays[name].ndim != 1:

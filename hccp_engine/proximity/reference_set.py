@@ -198,7 +198,7 @@ def _sum_nearest(
         blocks: in order of class.
         groups: (groups, 4) each one's first and last class, and where its blocks start and end in `blocks`.
     """
-    n_trees, stale = leaves.shape[1], np.empty(max(labels.max(), groups[:, 1].max()) + 1, np.bool_)
+    n_trees, stale = leaves.shape[1], np.empty(max(int(labels.max()), int(groups[:, 1].max())) + 1, np.bool_)
     kths, latest = np.zeros(len(groups), np.int64), np.zeros(len(groups), np.int64)
     moved = np.empty(n_trees, np.uint32)
     for row, place in enumerate(places):

@@ -70,7 +70,7 @@ class History:
     @classmethod
     def of(
         cls, table: Table, normal_label: str, running: str, p: Parameters, *, in_time_order: bool
-    ) -> "History":
+    ) -> History:
         """Samples that are not `in_time_order` have no interval, and their sensors can't freeze."""
         if not 0 < len(table.sensors) <= MAX_SENSORS:
             raise InputError(

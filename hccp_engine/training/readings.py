@@ -25,7 +25,7 @@ class Readings:
     blanks: NDArray[np.uint8]
 
     @classmethod
-    def of(cls, values: NDArray[np.float64], order: NDArray[np.intp]) -> "Readings":
+    def of(cls, values: NDArray[np.float64], order: NDArray[np.intp]) -> Readings:
         """With nothing blanked."""
         return cls(values, order, np.zeros((len(order), (values.shape[1] + 7) // 8), np.uint8))
 

@@ -72,7 +72,7 @@ class Decoder:
     def _parsed(self, value: bytes) -> list[Any]:
         try:
             return [self._json(value)]
-        except (ValueError, msgspec.DecodeError):
+        except ValueError, msgspec.DecodeError:
             pass
         # Gateways also write several objects a record, and NaN, which are no JSON but are clear.
         try:

@@ -61,7 +61,7 @@ class Registry:
             parts = urlsplit(url)
             is_plain = parts.scheme in ("http", "https") and parts.hostname and "@" not in parts.netloc
             context = ssl.create_default_context(cafile=authority)
-        except (ValueError, OSError):
+        except ValueError, OSError:
             raise InputError("can't use --schema-registry, or read --schema-registry-ca as PEM") from None
         if not is_plain:
             raise InputError(
@@ -118,7 +118,7 @@ class Registry:
                 pool = descriptor_pool.DescriptorPool()
                 return "Protobuf", _protobuf_reader(self._proto_file(pool, "record.proto", path))
             schema = self._avro_schema(found, {})
-        except (RegistryDown, _NoSuchSchema):
+        except RegistryDown, _NoSuchSchema:
             raise
         except Exception as error:
             raise RegistryDown(f"can't use the schema at {path}: {error!r:.200}") from None

@@ -188,8 +188,8 @@ def _in_range(times: NDArray[np.int64], options: ReadOptions, clock: Clock) -> N
                 raise InputError(f"{flag}: {error}") from None
     if not keep.any():
         raise InputError(
-            f"--since and --before leave none of the rows, from {time_text(times.min())} to "
-            f"{time_text(times.max())}"
+            f"--since and --before leave none of the rows, from {time_text(int(times.min()))} to "
+            f"{time_text(int(times.max()))}"
         )
     return keep
 

@@ -39,9 +39,7 @@ class Bookkeeping:
         self._keep = keep
         self._found: dict[str, list[str]] = {}
 
-    def leaves_out(
-        self, name: str, values: NDArray[np.float64], rows: "Order", *, leads: bool = False
-    ) -> bool:
+    def leaves_out(self, name: str, values: NDArray[np.float64], rows: Order, *, leads: bool = False) -> bool:
         """`leads` says that the column stands before the times and every measurement."""
         why = None if matches(name, self._keep) else _why(name, values, rows, leads)
         if why:

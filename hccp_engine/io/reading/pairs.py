@@ -113,7 +113,7 @@ def _names(sheet: Sheet, blocks: Sequence[Block], options: ReadOptions) -> list[
     above = [
         [row[t].strip() or row[v].strip() for t, v in pairs] for row in sheet.above if len(row) > pairs[-1][1]
     ]
-    for names in (list(map(_shared_start, times, values)), values, times, *reversed(above)):
+    for names in (list(map(_shared_start, times, values, strict=False)), values, times, *reversed(above)):
         is_general = any(re.sub(r"\d", "", key(name)) in VALUE_NAMES for name in names)
         if all(names) and len(set(names)) == len(names) and not is_general:
             return names

@@ -55,7 +55,7 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def filter(self, keep: pl.Series) -> "Sheet":
+    def filter(self, keep: pl.Series) -> Sheet:
         if keep.all():
             return self
         return replace(self, columns=[c.filter(keep) for c in self.columns], lines=self.lines.filter(keep))

@@ -36,7 +36,7 @@ class Clock:
         self._saw_no_zone = False
         self._saw_local_zone = False
 
-    def as_stated(self, timezone: str | None, unit: str | None = None) -> "Clock":
+    def as_stated(self, timezone: str | None, unit: str | None = None) -> Clock:
         """The clock of a file that states its zone, or its times' unit, once for all its rows."""
         if timezone is None and unit is None:
             return self

@@ -24,7 +24,7 @@ def test_scores_equal_formula_3(seed, n_trees, n_classes, members, k):
     same, other = np.empty((2, n_classes), np.int64)
     sum_distances(best, k, n_trees, np.empty(in_blocks(2 * k), np.uint16), same, other)
     expected = [float(brute_force.score(counts, classes, label, k, n_trees)) for label in range(n_classes)]
-    assert list(map(ratio, same, other)) == expected
+    assert list(map(ratio, same, other, strict=True)) == expected
 
 
 def test_the_closest_fractions_allowed_stay_apart():
