@@ -119,12 +119,18 @@ def _relax(precision: Floats, donor: Floats, context: Floats, missing: NDArray[n
     """`fill` by a few sweeps of Gauss and Seidel's iteration, starting from the donor's own values."""
     difference = context - donor
     difference[missing] = 0
-    reach, pulls = missing[-1] + 1, np.empty(len(missing), np.float32)
-    near, far = difference[:reach], difference[reach:]
-    for i, place in enumerate(missing):  # Nothing after the last blank changes.
-        pulls[i] = dot(precision[place, reach:], far)
+    m, places = len(missing), missing.astype(np.uint64)
+    pulls, among = np.empty(m, np.float32), np.empty((m, m), np.float32)
+    for i in range(m):
+        row = precision[places[i]]
+        pulls[i] = dot(row, difference)
+        for j in range(m):
+            among[i, j] = row[places[j]]
     for _ in range(_SWEEPS):
-        for i, place in enumerate(missing):
-            near[place] -= (pulls[i] + dot(precision[place, :reach], near)) / precision[place, place]
+        for i in range(m):
+            step, ties = pulls[i] / among[i, i], among[i]
+            difference[places[i]] -= step
+            for j in range(m):
+                pulls[j] -= step * ties[j]
     for place in missing:
         context[place] = min(max(donor[place] + difference[place], -LARGEST_Z), LARGEST_Z)

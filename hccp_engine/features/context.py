@@ -83,7 +83,8 @@ def _complete(baseline: Baseline, context: Floats, count: int) -> int:
     """Fill in the context of the `count`th sample since a break, and return the count to keep.
 
     What came before the break is guessed afresh for each sample, since an earlier guess would clash with the
-    readings that came since. The mean stays a guess until three whole samples have pinned it down.
+    readings that came since. The mean stays a guess until three whole samples have pinned it down, and
+    is not guessed again after those where too many readings are missing to solve for.
     """
     known = min(count, 3) * len(context) // BLOCKS
     absent = _blanks(context[:known])
@@ -93,7 +94,7 @@ def _complete(baseline: Baseline, context: Floats, count: int) -> int:
         return count if count < 3 else _SETTLED
     missing = np.flatnonzero(np.isnan(context[:known]))
     fill(baseline, context, missing)
-    for _ in range(2 if count <= _SETTLED else 0):
+    for _ in range(2 if count <= (_SETTLED if is_solved(absent, context) else 3) else 0):
         extend(baseline, context, known)
         fill(baseline, context, missing)
     return min(count, _SETTLED)
