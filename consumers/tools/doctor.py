@@ -126,4 +126,4 @@ def _group(admin: Any, name: str) -> Finding:
         )
     if "READ" not in (group["authorized_operations"] or ["READ"]):
         return Finding("fault", f"this user may not join the group {name}; grant Read on it")
-    return Finding("ok", f"the group {name} can be joined, and has {len(group['members'])} members")
+    return Finding("ok", f"the group {name} can be joined; members now: {len(group['members'])}")

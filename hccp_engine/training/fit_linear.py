@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.lapack import dtrtri
 from sklearn.utils.extmath import randomized_svd
 
 from hccp_engine._native.matrix import Floats
@@ -18,6 +19,7 @@ Matrix = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 _RIDGES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
+_RIDGE_SENSORS = 500
 _DONORS = 256
 
 
@@ -39,7 +41,8 @@ def fit_baseline(
         context = contexts_under(baseline)
         ridge = _choose_ridge(context[y == 0], fold[y == 0])
         covariance = _noise(context, y, ridge)
-        precision, factor = np.linalg.inv(covariance)[: 3 * d], np.linalg.cholesky(covariance).T[: 3 * d]
+        precision = _precision(_whitener(covariance), 3 * d)
+        factor = cholesky(covariance, check_finite=False)[: 3 * d]
         donors = _tamed(context[spread(np.flatnonzero(y == 0), _DONORS)])
         baseline = _baseline(centre, inverse_scale, precision, factor, _residuals(precision, d), donors)
     return baseline, ridge
@@ -47,6 +50,17 @@ def fit_baseline(
 
 def _baseline(centre: Matrix, inverse_scale: Matrix, *rest: NDArray[np.floating]) -> Baseline:
     return Baseline(centre, inverse_scale, *(np.ascontiguousarray(array, np.float32) for array in rest))
+
+
+def _whitener(covariance: Matrix) -> Matrix:
+    """The lower Cholesky factor of the inverse. Factoring in reverse order spares inverting all of it."""
+    inverse, _ = dtrtri(cholesky(covariance[::-1, ::-1], check_finite=False), overwrite_c=True)
+    return np.ascontiguousarray(inverse[::-1, ::-1])
+
+
+def _precision(whiten: Matrix, rows: int) -> Matrix:
+    """The first rows of the inverse covariance."""
+    return whiten[:rows, :rows] @ whiten[:, :rows].T
 
 
 def _residuals(precision: NDArray[np.floating], sensors: int) -> Matrix:
@@ -67,7 +81,15 @@ def _standardise(readings: Matrix) -> tuple[float, float]:
 
 
 def _choose_ridge(normal: Matrix, fold: Ints) -> float:
-    """The ridge under which held-out normal running is the most likely."""
+    """The ridge under which held-out normal running is the most likely.
+
+    It depends mostly on the rows for each sensor, so a wide plant's is chosen on a like share of both.
+    """
+    if (d := normal.shape[1] // BLOCKS) > _RIDGE_SENSORS:
+        by_fold = (np.flatnonzero(fold == k) for k in np.unique(fold))
+        rows = np.concatenate([spread(own, max(len(own) * _RIDGE_SENSORS // d, 100)) for own in by_fold])
+        columns = d * np.arange(BLOCKS)[:, None] + np.arange(_RIDGE_SENSORS)
+        normal, fold = normal[np.ix_(rows, columns.ravel())], fold[rows]
     loss = np.zeros(len(_RIDGES))
     for k in np.unique(fold):
         kept = _tamed(normal[fold != k])
@@ -120,10 +142,9 @@ def fit_projection(
     """Also returns each fault's axes of greatest spread, to which a later fit's are turned as `like`."""
     d = context.shape[1] // BLOCKS
     covariance, centre = _noise(context, y, ridge), _tamed(context[y == 0]).mean(0)
-    precision = np.linalg.inv(covariance)
-    whiten = np.linalg.cholesky((precision + precision.T) / 2)
+    whiten = _whitener(covariance)
     weights = np.zeros((BLOCKS * d, d + faults * RANK))
-    weights[:, :d] = _residuals(precision, d)
+    weights[:, :d] = _residuals(_precision(whiten, d), d)
     directions, axes = np.zeros((faults, DIRECTIONS, RANK)), np.zeros((faults, BLOCKS * d, DIRECTIONS - 1))
     means, variances = np.zeros((faults, RANK)), np.ones((faults, RANK))
     for fault in range(faults):

@@ -6,6 +6,7 @@ import numpy as np
 
 from hccp_engine import Monitor, Table, train
 from hccp_engine.features.baseline import is_solved
+from hccp_engine.training import fit_linear
 
 SENSORS = 160
 _FIXED = np.random.default_rng(0)
@@ -46,3 +47,12 @@ def test_a_fault_is_found_with_too_many_readings_missing_to_solve_for():
     assert not is_solved(int(3 * 0.25 * SENSORS), np.zeros(4 * SENSORS, np.float32))
     ticks = opened(table)
     assert len(ticks) == 3 and all(150 <= tick < 165 for tick in ticks)
+
+
+def test_a_ridge_chosen_on_some_of_the_sensors_is_that_of_all(monkeypatch):
+    values = plant(["normal"] * 403, 1).values.reshape(-1, 3, SENSORS) - LEVELS
+    contexts = np.concatenate([values[lag : lag + 400] for lag in range(4)], axis=2).reshape(1_200, -1)
+    folds = np.arange(1_200) // 400
+    of_all = fit_linear._choose_ridge(contexts, folds)
+    monkeypatch.setattr(fit_linear, "_RIDGE_SENSORS", SENSORS // 2)
+    assert fit_linear._choose_ridge(contexts, folds) == of_all > min(fit_linear._RIDGES)
