@@ -7,6 +7,7 @@ import io
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import cramjam
 import crc32c
 import lz4.frame  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
@@ -27,6 +28,16 @@ _SMALLEST_RECORD_BYTES = 7
 _LENGTH, _EPOCH, _MAGIC, _CRC, _ATTRIBUTES, _LAST_DELTA = 8, 12, 16, 17, 21, 23
 _FIRST_TIME, _MAX_TIME, _COUNT, _RECORDS = 27, 35, 57, 61
 _LOG_APPEND_TIME = 8
+_DAMAGE: Any = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    isal_zlib.error,
+    zstandard.ZstdError,
+    cramjam.DecompressionError,
+)
+_XERIAL, _XERIAL_BYTES = b"\x82SNAPPY\0", 16
+_MOST_SNAPPY_RATIO = 22  # Three bytes stand for 64 at most.
 
 
 def warm_up() -> None:
@@ -82,7 +93,7 @@ def slices(batch: Any, topic: str, partition: int) -> Iterator[Records]:
             while unread > 0 and (skipped := len(stream.read(min(unread, SLICE_BYTES)))):
                 unread -= skipped
             yield records
-    except OSError, EOFError, RuntimeError, isal_zlib.error, zstandard.ZstdError:  # type: ignore[misc]
+    except _DAMAGE:
         raise CorruptRecordError(
             f"a batch at offset {batch.base_offset} of {topic}-{partition} is damaged"
         ) from None
@@ -90,20 +101,33 @@ def slices(batch: Any, topic: str, partition: int) -> Iterator[Records]:
 
 def _open(batch: Any) -> Any:
     """The batch's records as a file."""
-    if batch.compression_type == batch.CODEC_SNAPPY:  # It expands about twentyfold at most.
-        try:
-            batch._maybe_uncompress()
-        except Exception as error:
-            raise OSError from error
     raw = io.BytesIO(memoryview(batch._buffer)[batch._pos :])
     match batch.compression_type:
         case batch.CODEC_GZIP:
             return igzip.open(raw)  # type: ignore[no-untyped-call]
+        case batch.CODEC_SNAPPY:
+            return io.BytesIO(b"".join(map(_unsnap, _snappy_blocks(raw))))
         case batch.CODEC_LZ4:
             return lz4.frame.LZ4FrameFile(raw)
         case batch.CODEC_ZSTD:
             return zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
     return raw
+
+
+def _snappy_blocks(raw: io.BytesIO) -> Iterator[bytes]:
+    """Java's clients write a header and then blocks, each after its length. Others write one bare block."""
+    if not raw.read(_XERIAL_BYTES).startswith(_XERIAL):
+        yield raw.getvalue()
+        return
+    while length := raw.read(4):
+        yield raw.read(int.from_bytes(length))
+
+
+def _unsnap(block: bytes) -> bytes:
+    """The library allocates whatever length a block claims, and ends the process if it can't."""
+    if cramjam.snappy.decompress_raw_len(block) > _MOST_SNAPPY_RATIO * len(block):
+        raise EOFError
+    return bytes(cramjam.snappy.decompress_raw(block))
 
 
 @kernel
