@@ -38,6 +38,14 @@ class Catalog:
             return recent
         return list({saved.tag: saved for _, saved in self.entries()}.values()) + recent
 
+    def snapshots(self) -> list[Saved]:
+        """All of them, by position. A catalog that was made anew may list only the later ones."""
+        found = [saved for _, saved in self.entries()]
+        start, _ = self._cluster.extent(self.log)
+        if all(saved.position > start for saved in found):
+            found = self.unlisted()
+        return sorted(found, key=lambda saved: saved.position)
+
     def has_been_used(self) -> bool:
         return any(True for _ in self._cursor.committed(self._partition, _RECENT))
 

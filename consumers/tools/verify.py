@@ -131,9 +131,7 @@ class _Verification:
     def __init__(self, connection: Connection, models: Sequence[Model], selection: Selection) -> None:
         self._connection, self._selection, self.report = connection, selection, Report()
         self._models = {model.id: model for model in models}
-        self._snapshots = sorted(
-            (saved for _, saved in connection.catalog.entries()), key=lambda s: s.position
-        )
+        self._snapshots = connection.catalog.snapshots()
         used = {read_tag(saved.tag).model for saved in self._snapshots}
         if not used & self._models.keys():
             had = ", ".join(sorted(used)) or "no model yet"

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from kafka import TopicPartition
 from support.commands import wait_until
 from support.members import at
 
@@ -69,6 +70,10 @@ def test_v_outlives_the_catalog_and_labels_are_learnt_again_after_the_log(plant)
     plant.replace_topic(CATALOG)
     wait_until(lambda: plant.end("catalog") and member.ready)
     assert plant.wait_for_same_calibration() == size
+    plant.check()
+    # A member that has yet to notice the new catalog lists its next snapshot there, and no earlier one.
+    with closing(clients.admin(plant.bus)) as admin:
+        admin.delete_records({TopicPartition(plant.bus.topic("catalog"), 0): 1})
     plant.check()
 
     plant.label("unit-2", 0, 19, "jam")
