@@ -8,13 +8,14 @@ and `leak` for rows 150 to 159, which have yet to come.
 
 import gzip
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
 import msgspec
 from kafka import TopicPartition
+from kafka.errors import CoordinatorNotAvailableError, NoError
 from kafka.structs import OffsetAndMetadata
 from support.commands import hccp, wait_until
 from support.members import Plant, at, truth
@@ -49,7 +50,12 @@ def write_stored(bus):
         for topic, partition, offset, note in STORED["offsets"]
     }
     with closing(clients.admin(bus)) as admin:
-        admin.alter_group_offsets(group_name(bus), offsets)
+
+        def committed():
+            with suppress(CoordinatorNotAvailableError):  # A new broker has yet to make its offsets topic.
+                return set(admin.alter_group_offsets(group_name(bus), offsets).values()) == {NoError}
+
+        wait_until(committed, what="a group coordinator")
 
 
 def test_the_fixture_has_every_kind_of_record_and_each_opens():
